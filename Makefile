@@ -1,0 +1,26 @@
+# `make test` needs only Go. .ci/run installs the outside tools that the other targets use.
+
+PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+VERSION ?= $(shell systemd/package/version.sh)
+GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+
+.PHONY: build run test lint install clean
+
+build:
+	$(GO_BUILD) -o bin/kvsidecar ./cmd/kvsidecar
+
+run: build
+	bin/kvsidecar serve $(ARGS)
+
+test:
+	go test ./...
+
+lint:
+	go vet ./...
+	golangci-lint run ./...
+
+install: build
+	install -D -m 0755 bin/kvsidecar $(DESTDIR)$(PREFIX)/bin/kvsidecar
+
+clean:
+	rm -rf bin dist
