@@ -1,0 +1,243 @@
+package loop
+
+import (
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"kvsidecar/engine"
+)
+
+// Limits bound one connection's buffers. A connection that passes one is closed
+// and the reason logged. Zero means no bound but the store's memory limit.
+type Limits struct {
+	InputBytes      int64 // Received and not consumed.
+	OutputBytes     int64 // Not yet accepted by the kernel.
+	SoftOutputBytes int64 // The same, when it lasts for SoftOutputFor.
+	SoftOutputFor   time.Duration
+}
+
+// pause says why a handler is waiting for Wake.
+type pause uint8
+
+const (
+	running pause = iota
+	parked
+	blocked
+)
+
+// phase is how far a connection is through its life.
+type phase uint8
+
+const (
+	open      phase = iota
+	closing         // No more requests run; what is queued is being sent.
+	lingering       // All is sent; input is discarded until the peer closes too.
+	closed
+)
+
+// Signals that other goroutines leave for a connection's loop.
+const (
+	signalOpen uint32 = 1 << iota
+	signalWake
+	signalSend
+	signalKill
+)
+
+// Conn is one client's connection.
+type Conn struct {
+	// Out is where a handler appends replies, during Open and Serve only. It
+	// starts each call empty, and the handler may rewrite what it has appended.
+	Out []byte
+
+	loop     *eventLoop
+	endpoint *endpoint
+	handler  Handler
+	socket   socket
+	input    input
+	output   output
+	limits   Limits
+	memory   account
+
+	phase      phase
+	pause      pause
+	serving    bool // A call to the handler is on the stack.
+	runnable   bool // Serve is due even if nothing more arrives.
+	scheduled  bool // In the loop's ready list.
+	batched    bool // In the loop's list of connections to send to.
+	idleExempt bool
+
+	activeAt      time.Duration // On the loop's clock, as is the next.
+	overSoftSince time.Duration
+	timer         *time.Timer
+	local, remote net.Addr
+	certified     bool
+
+	signals     atomic.Uint32
+	inputBytes  atomic.Int64
+	outputBytes atomic.Int64
+
+	pushMu    sync.Mutex
+	pushed    []byte
+	pushedSeq engine.Seq
+	pushLimit int64 // Negative once pushes are dropped.
+	hasPushes atomic.Bool
+}
+
+// Ready reports whether the handler should run another request in this call to
+// Serve. It turns false after Park, Block and Close, and when Out has grown
+// enough that it should be sent and other connections served; in that last case
+// Serve is called again without waiting for input.
+func (c *Conn) Ready() bool {
+	if len(c.Out) >= yieldBytes {
+		c.runnable = true
+		return false
+	}
+	return c.pause == running && c.phase == open
+}
+
+// Park suspends the connection until Wake, for a wait that will end by itself,
+// such as a disk read. Earlier replies are sent meanwhile. Nothing is read, so
+// the next Serve gets the unconsumed input at the same address, and a peer that
+// has only closed its sending side still gets its replies. Serve must call Park
+// again if it is to go on waiting.
+func (c *Conn) Park() { c.pause = parked }
+
+// Block is Park for a wait that may never end, such as a blocking pop. The
+// connection is exempt from the idle timeout, and closes when the peer's stream
+// ends. Input is still collected, so the next Serve may get a longer copy of
+// it, but slices of the old one stay valid.
+func (c *Conn) Block() { c.pause = blocked }
+
+// Wake has Serve called soon, whether or not the connection is suspended. It is
+// safe from any goroutine, never blocks, and is not lost if it comes before
+// Park. A handler must tolerate a wake that it no longer needs.
+func (c *Conn) Wake() { c.signal(signalWake) }
+
+// WakeAfter calls Wake after d, replacing any earlier timer.
+func (c *Conn) WakeAfter(d time.Duration) {
+	if c.timer == nil {
+		c.timer = time.AfterFunc(d, c.Wake)
+		return
+	}
+	c.timer.Reset(d)
+}
+
+// StopTimer cancels WakeAfter.
+func (c *Conn) StopTimer() {
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+}
+
+// Expect says that the unconsumed input is of no use until it is total bytes
+// long. It is a hint, good until the next Serve, that lets a large request be
+// collected with few copies. Memory is still taken only as bytes arrive.
+func (c *Conn) Expect(total int) { c.input.expected = total }
+
+// Push queues a copy of message, to be sent between replies once the store has
+// released seq. It is safe from any goroutine, even under the store's locks.
+func (c *Conn) Push(message []byte, seq engine.Seq) {
+	c.pushMu.Lock()
+	// A loop that is busy cannot apply the output limit, so it is applied here too.
+	overflows := c.pushLimit > 0 && int64(len(c.pushed)) > c.pushLimit
+	if c.pushLimit < 0 || overflows {
+		c.pushMu.Unlock()
+		return
+	}
+	first := len(c.pushed) == 0
+	c.pushed = append(c.pushed, message...)
+	c.pushedSeq = max(c.pushedSeq, seq)
+	if overflows = c.pushLimit > 0 && int64(len(c.pushed)) > c.pushLimit; overflows {
+		c.output.overflowed.Store(true)
+	}
+	if first {
+		c.hasPushes.Store(true)
+	}
+	c.pushMu.Unlock()
+	if first || overflows {
+		c.signal(signalSend)
+	}
+}
+
+// TakePushes appends the queued pushes to Out. The loop does so before and
+// after each Serve; a handler calls it between replies where the order matters,
+// as before confirming an unsubscription. With nothing queued it costs one load.
+func (c *Conn) TakePushes() {
+	if c.hasPushes.Load() {
+		c.takePushes()
+	}
+}
+
+func (c *Conn) takePushes() {
+	c.pushMu.Lock()
+	defer c.pushMu.Unlock()
+	c.Out = append(c.Out, c.pushed...)
+	c.output.gate = max(c.output.gate, c.pushedSeq)
+	c.pushed = c.pushed[:0]
+	if cap(c.pushed) > keptPushBytes {
+		c.pushed = nil
+	}
+	c.hasPushes.Store(false)
+}
+
+// Close ends the connection once the replies so far have been sent.
+func (c *Conn) Close() { c.phase = max(c.phase, closing) }
+
+// Kill ends the connection without sending what is queued. It is safe from any
+// goroutine.
+func (c *Conn) Kill() { c.signal(signalKill) }
+
+// SetLimits replaces the connection's limits. There are none at first.
+func (c *Conn) SetLimits(limits Limits) {
+	if limits == c.limits {
+		return
+	}
+	c.limits = limits
+	c.pushMu.Lock()
+	defer c.pushMu.Unlock()
+	if c.pushLimit >= 0 {
+		c.pushLimit = limits.OutputBytes
+	}
+}
+
+// SetIdleExempt keeps the idle timeout away from a connection that is rightly
+// silent, such as a subscriber.
+func (c *Conn) SetIdleExempt(exempt bool) { c.idleExempt = exempt }
+
+// ServeOthers gives the loop's other connections one turn, waiting up to
+// patience for one to have work. A handler that has run too long calls it from
+// inside Serve, so other handlers run while that call is on the stack.
+func (c *Conn) ServeOthers(patience time.Duration) { c.loop.nestedTurn(patience) }
+
+// LoopIndex tells which loop owns the connection, from 0 to Server.Threads()-1,
+// so that a protocol can keep counters and scratch space per loop. It is safe
+// from any goroutine, as are the accessors below.
+func (c *Conn) LoopIndex() int { return c.loop.index }
+
+// LocalAddr is the address that the client connected to.
+func (c *Conn) LocalAddr() net.Addr { return c.local }
+
+// RemoteAddr is the client's address.
+func (c *Conn) RemoteAddr() net.Addr { return c.remote }
+
+// Descriptor is the socket's number, for display.
+func (c *Conn) Descriptor() int { return c.socket.fd }
+
+// Certified reports whether the client presented a trusted TLS certificate.
+func (c *Conn) Certified() bool { return c.certified }
+
+// Buffered reports the input and output that were left over after the
+// connection's last turn.
+func (c *Conn) Buffered() (inputBytes, outputBytes int64) {
+	return c.inputBytes.Load(), c.outputBytes.Load()
+}
+
+// signal leaves a flag for the loop. Only the first since the loop last looked
+// costs a place in its inbox.
+func (c *Conn) signal(flag uint32) {
+	if c.signals.Or(flag) == 0 {
+		c.loop.post(c)
+	}
+}
