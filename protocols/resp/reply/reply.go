@@ -1,0 +1,188 @@
+// Package reply encodes replies, hiding the differences between RESP2 and
+// RESP3 from those who write them.
+package reply
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/tidwall/redcon"
+
+	"kvsidecar/protocols/resp/number"
+)
+
+// Writer appends replies to Buf. The zero value speaks RESP2.
+type Writer struct {
+	Buf   []byte
+	RESP3 bool
+}
+
+// OK writes +OK.
+func (w *Writer) OK() { w.Buf = redcon.AppendOK(w.Buf) }
+
+// Status writes a simple string. Line breaks become spaces.
+func (w *Writer) Status(text string) { w.Buf = redcon.AppendString(w.Buf, text) }
+
+// Error writes an error, whose text starts with its code. Line breaks become spaces.
+func (w *Writer) Error(text string) { w.Buf = redcon.AppendError(w.Buf, text) }
+
+// Int writes an integer.
+func (w *Writer) Int(n int) { w.Int64(int64(n)) }
+
+// Int64 writes an integer.
+func (w *Writer) Int64(n int64) { w.Buf = redcon.AppendInt(w.Buf, n) }
+
+// Flag writes the integer 1 or 0, in both versions.
+func (w *Writer) Flag(set bool) {
+	if set {
+		w.Int(1)
+	} else {
+		w.Int(0)
+	}
+}
+
+// Bool writes a boolean, which RESP2 spells 1 or 0.
+func (w *Writer) Bool(b bool) {
+	switch {
+	case !w.RESP3:
+		w.Flag(b)
+	case b:
+		w.Raw("#t\r\n")
+	default:
+		w.Raw("#f\r\n")
+	}
+}
+
+// Bulk writes a string; nil is the empty string.
+func (w *Writer) Bulk(b []byte) {
+	w.Buf = append(append(appendHeader(w.Buf, '$', len(b)), b...), '\r', '\n')
+}
+
+// BulkString writes a string.
+func (w *Writer) BulkString(s string) {
+	w.Buf = append(append(appendHeader(w.Buf, '$', len(s)), s...), '\r', '\n')
+}
+
+// BulkInt writes an integer as a string.
+func (w *Writer) BulkInt(n int64) {
+	var scratch [20]byte
+	w.Bulk(strconv.AppendInt(scratch[:0], n, 10))
+}
+
+// Double writes a double, which RESP2 sends as a string.
+func (w *Writer) Double(f float64) {
+	if w.RESP3 {
+		w.Buf = append(number.AppendFloat(append(w.Buf, ','), f), '\r', '\n')
+		return
+	}
+	var scratch [32]byte
+	w.Bulk(number.AppendFloat(scratch[:0], f))
+}
+
+// Verbatim writes text meant for people, which RESP2 sends as a string.
+func (w *Writer) Verbatim(text []byte) {
+	if !w.RESP3 {
+		w.Bulk(text)
+		return
+	}
+	w.Buf = append(appendHeader(w.Buf, '=', len("txt:")+len(text)), "txt:"...)
+	w.Buf = append(append(w.Buf, text...), '\r', '\n')
+}
+
+// Null writes a missing string.
+func (w *Writer) Null() { w.null("$-1\r\n") }
+
+// NullArray writes a missing array.
+func (w *Writer) NullArray() { w.null("*-1\r\n") }
+
+func (w *Writer) null(resp2 string) {
+	if w.RESP3 {
+		w.Raw("_\r\n")
+	} else {
+		w.Raw(resp2)
+	}
+}
+
+// Raw appends bytes that are already RESP.
+func (w *Writer) Raw(encoded string) { w.Buf = append(w.Buf, encoded...) }
+
+// Array opens an array of n elements.
+func (w *Writer) Array(n int) { w.Buf = appendHeader(w.Buf, '*', n) }
+
+// Map opens a map of n pairs, a flat array in RESP2.
+func (w *Writer) Map(n int) { w.aggregate('%', n, 2*n) }
+
+// Set opens a set of n elements, an array in RESP2.
+func (w *Writer) Set(n int) { w.aggregate('~', n, n) }
+
+// Push opens an out-of-band message of n elements, an array in RESP2.
+func (w *Writer) Push(n int) { w.aggregate('>', n, n) }
+
+// Pairs opens an array of n pairs, such as members with their scores: nested in
+// RESP3 and flat in RESP2. Call Pair before each.
+func (w *Writer) Pairs(n int) { w.aggregate('*', n, 2*n) }
+
+// Pair opens one element of Pairs.
+func (w *Writer) Pair() {
+	if w.RESP3 {
+		w.Array(2)
+	}
+}
+
+func (w *Writer) aggregate(kind byte, n, flat int) {
+	if !w.RESP3 {
+		kind, n = '*', flat
+	}
+	w.Buf = appendHeader(w.Buf, kind, n)
+}
+
+// Strings writes a whole array of strings.
+func (w *Writer) Strings(items ...string) {
+	w.Array(len(items))
+	for _, item := range items {
+		w.BulkString(item)
+	}
+}
+
+// Mark is a place in the output.
+type Mark int
+
+// Mark notes the present place, for an aggregate whose length is known only
+// after its elements are written.
+func (w *Writer) Mark() Mark { return Mark(len(w.Buf)) }
+
+// Rewind drops all that was written since m.
+func (w *Writer) Rewind(m Mark) { w.Buf = w.Buf[:m] }
+
+// ArrayAt makes what was written since m an array of n elements.
+func (w *Writer) ArrayAt(m Mark, n int) { w.insert(m, '*', n, n) }
+
+// MapAt makes what was written since m a map of n pairs.
+func (w *Writer) MapAt(m Mark, n int) { w.insert(m, '%', n, 2*n) }
+
+// SetAt makes what was written since m a set of n elements.
+func (w *Writer) SetAt(m Mark, n int) { w.insert(m, '~', n, n) }
+
+// PairsAt makes what was written since m an array of n pairs.
+func (w *Writer) PairsAt(m Mark, n int) { w.insert(m, '*', n, 2*n) }
+
+func (w *Writer) insert(m Mark, kind byte, n, flat int) {
+	end := len(w.Buf)
+	w.aggregate(kind, n, flat)
+	var scratch [24]byte
+	header := append(scratch[:0], w.Buf[end:]...)
+	w.Buf = slices.Insert(w.Buf[:end], int(m), header...)
+}
+
+// appendHeader spells short lengths by hand: strconv would be a tenth of a GET.
+func appendHeader(dst []byte, kind byte, length int) []byte {
+	switch n := uint(length); {
+	case n < 10:
+		return append(dst, kind, byte('0'+n), '\r', '\n')
+	case n < 100:
+		return append(dst, kind, byte('0'+n/10), byte('0'+n%10), '\r', '\n')
+	case n < 1000:
+		return append(dst, kind, byte('0'+n/100), byte('0'+n/10%10), byte('0'+n%10), '\r', '\n')
+	}
+	return append(strconv.AppendInt(append(dst, kind), int64(length), 10), '\r', '\n')
+}
