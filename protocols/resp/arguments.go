@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"time"
 
+	"kvsidecar/engine/number"
 	"kvsidecar/protocols/resp/glob"
-	"kvsidecar/protocols/resp/number"
 )
 
 // is reports whether arg is word, which must be in lower case, in any case.

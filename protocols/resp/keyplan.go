@@ -2,7 +2,7 @@ package resp
 
 import (
 	"kvsidecar/engine"
-	"kvsidecar/protocols/resp/number"
+	"kvsidecar/engine/number"
 )
 
 // keyRange gives the positions of a command's keys, as COMMAND reports them.

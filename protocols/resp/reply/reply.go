@@ -8,7 +8,7 @@ import (
 
 	"github.com/tidwall/redcon"
 
-	"kvsidecar/protocols/resp/number"
+	"kvsidecar/engine/number"
 )
 
 // Writer appends replies to Buf. The zero value speaks RESP2.
