@@ -66,11 +66,14 @@ type Conn struct {
 	runnable   bool // Serve is due even if nothing more arrives.
 	scheduled  bool // In the loop's ready list.
 	batched    bool // In the loop's list of connections to send to.
+	killed     bool
+	retired    bool // The handler has had its last call.
 	idleExempt bool
 
 	activeAt      time.Duration // On the loop's clock, as is the next.
 	overSoftSince time.Duration
-	timer         *time.Timer
+	timer         *time.Timer // The handler's.
+	deadline      *time.Timer // Kills a connection that is slow to close.
 	local, remote net.Addr
 	certified     bool
 

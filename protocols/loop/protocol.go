@@ -40,9 +40,9 @@ type Handler interface {
 	// They are held until the store has released it.
 	Seen() engine.Seq
 	// AppendFailure appends the error sent in place of replies that the store
-	// can never release. The connection closes after it.
+	// can never release. The connection closes after it. It may follow Closed.
 	AppendFailure(dst []byte, err error) []byte
-	// Closed is the last call. It comes once, when no more requests will run.
+	// Closed comes once, when no more requests will run.
 	Closed()
 }
 

@@ -172,10 +172,6 @@ func (s *Server) Probe(ctx context.Context) error {
 // replies. It returns when the loops have ended, or when ctx is done if a
 // handler does not return. The store must stay open until then.
 func (s *Server) Stop(ctx context.Context) {
-	s.stop(ctx)
-}
-
-func (s *Server) stop(ctx context.Context) {
 	s.stopOnce.Do(func() {
 		s.mu.Lock()
 		s.stopAccepting()
