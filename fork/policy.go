@@ -1,0 +1,311 @@
+package fork
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"kvsidecar/engine"
+)
+
+const (
+	// maxUnsavedDeaths bounds the dead records that wait in memory for a job.
+	maxUnsavedDeaths = 250_000
+	// At a limit, a segment is copied if it frees this fraction of itself.
+	limitGainDivisor = 20
+	// A full pass copies a segment that frees this fraction of itself.
+	fullPassGainDivisor = 64
+	// A cache at its limit spends this fraction of its writes on copying, and
+	// past that evicts.
+	evictCreditDivisor = 8
+	// A segment under this fraction of the full size is tiny. Once there are
+	// twice mergeWidth of them, the smaller half become one.
+	tinyDivisor = 8
+	mergeWidth  = 16
+)
+
+// State is all that the policy knows.
+type State struct {
+	engine.Survey
+	Limits
+	// VolumeBytes is the size at which the directory would fill its volume, or
+	// 0 if that is unknown.
+	VolumeBytes int64
+	// PaidBytes is the copying that client writes have paid for so far.
+	PaidBytes int64
+	// TailClientBytes is what clients have written into the tail, blobs included.
+	TailClientBytes int64
+	// FullPass is what remains of an administrator's request.
+	FullPass FullPass
+	// Stalled says that reclaim is failing, so nobody may wait for it.
+	Stalled bool
+}
+
+// FullPass covers the segments up to Through, and folds up to FoldBytes of
+// collections. Both bounds let it end while clients go on writing.
+type FullPass struct {
+	Through   engine.SegmentID
+	FoldBytes int64
+}
+
+// Action is the reason for a step of reclaim.
+type Action string
+
+// The actions, in the order in which Decide considers them.
+const (
+	Rest     Action = ""
+	Drop     Action = "drop"      // remove what is wholly dead, copying nothing
+	MakeRoom Action = "make room" // copy or evict at a limit, whatever the credit
+	Seal     Action = "seal"      // end the tail, so that it can be reclaimed
+	Compact  Action = "compact"   // a step of a full pass
+	Fold     Action = "fold"      // rewrite a collection whose changes outweigh it
+	Clean    Action = "clean"     // copy the emptiest segments
+	Merge    Action = "merge"     // join tiny segments
+)
+
+// paid reports whether the action's copying comes out of the credit.
+func (a Action) paid() bool { return a == Fold || a == Clean || a == Merge }
+
+// Step is one piece of reclaim.
+type Step struct {
+	Action Action
+	Job    engine.Job // unless the action is Rest or Seal
+	// CopyBytes and FreeBytes are what the job should write, and gain net.
+	CopyBytes, FreeBytes int64
+}
+
+// Decision is the next step, and what writers may do in the meantime.
+type Decision struct {
+	Step
+	// At CeilingBytes, writes that add data wait or, with Refuse, fail.
+	CeilingBytes int64
+	Refuse       bool
+	// Evicting makes writers wait when memory or the volume is full.
+	Evicting bool
+}
+
+// Decide picks the next step.
+//
+// Each byte that clients log earns one byte of copying. That is enough, because
+// cleaning starts only when about half of the sealed bytes are garbage: some
+// segment is then at least half dead, and frees as much as it costs. Waiting so
+// long is also what keeps the cost low, for the emptiest segment is by then far
+// emptier than the average.
+func Decide(s State) Decision {
+	p := newPolicy(s)
+	var d Decision
+	if !s.Stalled {
+		d.Step = p.next()
+	}
+	d.Evicting = s.WhenFull == Evict && (d.Action != Rest || !s.VolumeFull && !s.MemoryFull)
+	d.CeilingBytes, d.Refuse = p.ceiling(d.Step)
+	return d
+}
+
+type policy struct {
+	State
+	liveBytes, garbageBytes int64 // of the sealed segments
+	creditBytes             int64
+}
+
+// newPolicy orders the segments by the share of them that is live.
+func newPolicy(s State) *policy {
+	p := &policy{State: s, creditBytes: s.LoggedBytes - s.PaidBytes}
+	p.Segments = slices.SortedFunc(slices.Values(s.Segments), func(a, b engine.Segment) int {
+		return cmp.Or(cmp.Compare(a.LiveBytes*b.Bytes, b.LiveBytes*a.Bytes), cmp.Compare(a.ID, b.ID))
+	})
+	for _, segment := range s.Segments {
+		p.liveBytes += segment.LiveBytes
+		p.garbageBytes += garbage(segment)
+	}
+	return p
+}
+
+func garbage(s engine.Segment) int64 { return max(s.Bytes-s.LiveBytes, 0) }
+
+func (p *policy) next() Step {
+	for _, rule := range []func() Step{p.drop, p.makeRoom, p.seal, p.compact, p.fold, p.clean, p.merge, p.saveDeaths} {
+		if step := rule(); step.Action != Rest {
+			return step
+		}
+	}
+	return Step{}
+}
+
+// gather makes a job of the leading candidates that are wanted, as far as the
+// budget and one new segment allow.
+func (p *policy) gather(action Action, candidates []engine.Segment, budgetBytes int64, wanted func(Step, engine.Segment) bool) Step {
+	var step Step
+	for _, segment := range candidates {
+		cost := step.CopyBytes + segment.LiveBytes
+		if !wanted(step, segment) {
+			continue
+		}
+		if cost > budgetBytes || cost > p.SegmentBytes && step.Action != Rest {
+			break
+		}
+		step.Action, step.CopyBytes = action, cost
+		step.FreeBytes += garbage(segment)
+		step.Job.Segments = append(step.Job.Segments, segment.ID)
+	}
+	return step
+}
+
+func (p *policy) drop() Step {
+	step := p.gather(Drop, p.Segments, 0, func(Step, engine.Segment) bool { return true })
+	if p.DeadBlobBytes > 0 {
+		step.Action = Drop
+		step.FreeBytes += p.DeadBlobBytes
+	}
+	return step
+}
+
+func (p *policy) saveDeaths() Step {
+	if p.UnsavedDeaths > maxUnsavedDeaths {
+		return Step{Action: Drop}
+	}
+	return Step{}
+}
+
+// limitBytes is the nearer of the configured limit and the volume's.
+func (p *policy) limitBytes() int64 {
+	return min(cmp.Or(p.MaxDiskBytes, math.MaxInt64), cmp.Or(p.VolumeBytes, math.MaxInt64))
+}
+
+// headroomBytes is kept free below a limit: one segment for a job's output, and
+// one for the tail that the last writer admitted may start.
+func (p *policy) headroomBytes() int64 { return 2 * p.SegmentBytes }
+
+func (p *policy) makeRoom() Step {
+	// Starting a segment early lets writers run on while the job does.
+	short := p.DiskBytes - (p.limitBytes() - p.headroomBytes() - p.SegmentBytes)
+	if p.VolumeFull {
+		short = max(short, p.SegmentBytes)
+	}
+	if p.WhenFull == Evict && (short > 0 || p.MemoryFull) {
+		return p.evict(short)
+	}
+	if short <= 0 || p.SealedThreshold == 0 {
+		return Step{}
+	}
+	step := p.gather(MakeRoom, p.Segments, math.MaxInt64, func(step Step, s engine.Segment) bool {
+		return step.FreeBytes < short && garbage(s) > s.Bytes/limitGainDivisor
+	})
+	if step.Action == Rest && short >= p.SegmentBytes && p.TailBytes-p.TailLiveBytes > p.SegmentBytes/2 {
+		step.Action = Seal
+	}
+	return step
+}
+
+func (p *policy) evict(shortBytes int64) Step {
+	if !p.MemoryFull && p.SealedThreshold > 0 {
+		budget := min(p.creditBytes, p.LoggedBytes/evictCreditDivisor-p.PaidBytes)
+		step := p.gather(Clean, p.Segments, budget, func(step Step, s engine.Segment) bool {
+			return step.FreeBytes < shortBytes && s.LiveBytes < s.Bytes/2
+		})
+		if step.Action != Rest {
+			return step
+		}
+	}
+	if len(p.Segments) == 0 {
+		if p.TailLiveBytes > 0 && (p.Held || p.MemoryFull || p.VolumeFull) {
+			return Step{Action: Seal}
+		}
+		return Step{}
+	}
+	// Keys spared for having been read move to a new segment, and so to the
+	// back of this queue.
+	oldest := slices.MinFunc(p.Segments, func(a, b engine.Segment) int { return cmp.Compare(a.ID, b.ID) })
+	return Step{Action: MakeRoom, Job: engine.Job{Segments: []engine.SegmentID{oldest.ID}, Evict: true}, FreeBytes: oldest.Bytes}
+}
+
+func (p *policy) seal() Step {
+	dead := p.TailLiveBytes == 0 && p.TailBytes > p.SegmentBytes/2
+	// A segment is the unit of eviction, so it must not point at too many blobs.
+	heavy := p.WhenFull == Evict && p.TailLiveBytes > 0 && p.TailClientBytes > max(2*p.SegmentBytes, p.limitBytes()/segmentsInLimit)
+	if dead || heavy {
+		return Step{Action: Seal}
+	}
+	return Step{}
+}
+
+// foldWithin folds the waiting collection if the budget and the disk allow.
+func (p *policy) foldWithin(action Action, budgetBytes int64) Step {
+	if p.FoldBytes == 0 || p.FoldBytes > min(budgetBytes, p.limitBytes()-p.DiskBytes) {
+		return Step{}
+	}
+	return Step{Action: action, Job: engine.Job{Fold: true}, CopyBytes: p.FoldBytes}
+}
+
+func (p *policy) compact() Step {
+	if step := p.foldWithin(Compact, p.FullPass.FoldBytes); step.Action != Rest {
+		return step
+	}
+	return p.gather(Compact, p.Segments, math.MaxInt64, func(_ Step, s engine.Segment) bool {
+		return s.ID <= p.FullPass.Through && garbage(s) > s.Bytes/fullPassGainDivisor
+	})
+}
+
+func (p *policy) fold() Step {
+	if p.SealedThreshold == 0 {
+		return Step{}
+	}
+	return p.foldWithin(Fold, p.creditBytes)
+}
+
+func (p *policy) mayCopy() bool { return p.SealedThreshold > 0 && len(p.Segments) > p.SealedThreshold }
+
+// Cleaning starts at targetGarbageBytes, and writers wait at maxGarbageBytes.
+func (p *policy) targetGarbageBytes() int64 { return p.liveBytes - p.liveBytes/20 + p.SegmentBytes }
+func (p *policy) maxGarbageBytes() int64    { return p.liveBytes + 3*p.SegmentBytes }
+
+func (p *policy) clean() Step {
+	excess := p.garbageBytes - p.targetGarbageBytes()
+	if excess <= 0 || !p.mayCopy() {
+		return Step{}
+	}
+	// Every job also saves the map of dead records, so a few large jobs cost
+	// less than many small ones.
+	return p.gather(Clean, p.Segments, p.creditBytes, func(step Step, s engine.Segment) bool {
+		return step.FreeBytes < excess+p.SegmentBytes && (step.Action == Rest || s.LiveBytes < s.Bytes/2)
+	})
+}
+
+func (p *policy) merge() Step {
+	tiny := slices.DeleteFunc(slices.Clone(p.Segments), func(s engine.Segment) bool {
+		// A cache keeps fresh segments apart, for their order is their age.
+		return s.Bytes >= p.SegmentBytes/tinyDivisor || p.WhenFull == Evict && !s.Survivors
+	})
+	if len(tiny) < 2*mergeWidth || !p.mayCopy() {
+		return Step{}
+	}
+	slices.SortStableFunc(tiny, func(a, b engine.Segment) int { return cmp.Compare(a.LiveBytes, b.LiveBytes) })
+	step := p.gather(Merge, tiny[:mergeWidth], p.creditBytes, func(Step, engine.Segment) bool { return true })
+	if len(step.Job.Segments) < tinyDivisor {
+		return Step{}
+	}
+	return step
+}
+
+// ceiling says where writers stop. They wait only for a step that is about to
+// run: with none, the ceiling is above the present size, or it refuses.
+func (p *policy) ceiling(step Step) (ceilingBytes int64, refuse bool) {
+	ceilingBytes = p.DiskBytes - p.garbageBytes + p.maxGarbageBytes()
+	switch {
+	case step.Action == Rest || step.FreeBytes == 0:
+		ceilingBytes = max(ceilingBytes, p.DiskBytes+p.headroomBytes())
+	case p.DiskBytes > ceilingBytes+p.headroomBytes():
+		// Writers cannot have got this far past it: the garbage was inherited,
+		// or came from deletes. They get half of what each job frees, and need
+		// not wait for all of it to go.
+		ceilingBytes = p.DiskBytes + step.CopyBytes + step.FreeBytes/2
+	}
+	// On a volume with nothing to reclaim, the engine refuses by itself.
+	if volume := p.VolumeBytes - p.headroomBytes(); p.VolumeBytes > 0 && (step.Action != Rest || p.DiskBytes < volume) {
+		ceilingBytes = min(ceilingBytes, max(volume, 1))
+	}
+	if limit := p.MaxDiskBytes - p.headroomBytes(); p.MaxDiskBytes > 0 && limit <= ceilingBytes {
+		return limit, step.Action == Rest && p.DiskBytes >= limit
+	}
+	return ceilingBytes, false
+}
