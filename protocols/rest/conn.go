@@ -1,0 +1,88 @@
+package rest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync/atomic"
+)
+
+// conn is an accepted connection.
+type conn struct {
+	net.Conn
+	// routed is set from when a request reaches the router until its reply
+	// has been written.
+	routed atomic.Bool
+	// surplus marks a connection accepted beyond Options.MaxConns.
+	surplus bool
+}
+
+// unparsableReply answers a request that net/http would not pass on.
+var unparsableReply = func() []byte {
+	body := invalid("malformed HTTP request, a broken %%XX escape in the path, or more than %d bytes of headers",
+		maxHeaderBytes).appendJSON(nil)
+	return fmt.Appendf(nil, "HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\n"+
+		"Content-Length: %d\r\nConnection: close\r\n\r\n%s", len(body), body)
+}()
+
+// Write replaces the refusals that net/http writes by itself just before it
+// closes. They are plain text and some are 5xx, which clients would retry.
+func (c *conn) Write(p []byte) (int, error) {
+	if c.routed.Load() {
+		return c.Conn.Write(p)
+	}
+	if _, err := c.Conn.Write(unparsableReply); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// CloseWrite lets net/http end a refused upload without a reset that would
+// discard the reply.
+func (c *conn) CloseWrite() error {
+	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+// spareConns is how many connections beyond the limit are kept long enough to
+// get an answer, so that health probes work on a crowded server.
+const spareConns = 32
+
+type listener struct {
+	net.Listener
+	server *Server
+}
+
+func (l listener) Accept() (net.Conn, error) {
+	for {
+		accepted, err := l.Listener.Accept()
+		if err != nil {
+			return nil, err
+		}
+		open, limit := int(l.server.open.Add(1)), l.server.opts.MaxConns
+		if limit == 0 || open <= limit+spareConns {
+			return &conn{Conn: accepted, surplus: limit != 0 && open > limit}, nil
+		}
+		l.server.open.Add(-1)
+		accepted.Close()
+	}
+}
+
+type connKey struct{}
+
+func withConn(ctx context.Context, c net.Conn) context.Context {
+	return context.WithValue(ctx, connKey{}, c)
+}
+
+func (s *Server) connChanged(c net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateIdle:
+		c.(*conn).routed.Store(false)
+	case http.StateClosed:
+		s.open.Add(-1)
+	}
+}

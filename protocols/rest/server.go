@@ -1,0 +1,134 @@
+// Package rest serves the store over HTTP/1.1: keys, batches, listings, event
+// streams and the admin routes.
+//
+// A Server runs each request on net/http's goroutine for its connection. The
+// request becomes one or more operations, each a transaction of its own. What
+// the reply needs is copied out inside the transaction, so no lock is held
+// while a client is read from or written to.
+package rest
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"kvsidecar/engine"
+)
+
+const (
+	idleTimeout = 60 * time.Second
+	// defaultStallTimeout is how long a client may take over its headers, and
+	// then over each transferBytes of a body in either direction.
+	defaultStallTimeout = 30 * time.Second
+	// maxHeaderBytes leaves room for the largest metadata and a long key.
+	maxHeaderBytes = 4 * engine.MaxMetaBytes
+)
+
+// Options configures a Server. Only Store and Databases are required.
+type Options struct {
+	Store *engine.Store
+	// Databases is the number of namespaces that ns may name.
+	Databases int
+	// MaxConns bounds open connections; 0 means no bound.
+	MaxConns int
+	// Livez, Readyz and Metrics answer their routes, for any peer.
+	Livez, Readyz, Metrics http.Handler
+	// Observe is told of each finished request. Neither method nor route ever
+	// holds text chosen by a client.
+	Observe func(method, route string, status int, took time.Duration)
+	// StallTimeout replaces the 30 seconds that a silent client is given.
+	StallTimeout time.Duration
+	Log          hclog.Logger
+}
+
+// Server serves the REST API on any number of listeners.
+type Server struct {
+	opts  Options
+	http  http.Server
+	calls sync.Pool
+	open  atomic.Int64
+	// stopping ends with Shutdown, and with it every event stream.
+	stopping context.Context
+	// serving ends when Shutdown gives up on the requests that remain.
+	serving context.Context
+	giveUp  context.CancelFunc
+}
+
+// New returns a server that is ready for Serve.
+func New(opts Options) *Server {
+	if opts.Log == nil {
+		opts.Log = hclog.NewNullLogger()
+	}
+	if opts.StallTimeout == 0 {
+		opts.StallTimeout = defaultStallTimeout
+	}
+	stopping, stop := context.WithCancel(context.Background())
+	s := &Server{opts: opts, stopping: stopping}
+	s.serving, s.giveUp = context.WithCancel(context.Background())
+	s.calls.New = func() any { return &call{server: s, session: opts.Store.NewSession(nil)} }
+	s.http = http.Server{
+		Handler:                      http.HandlerFunc(s.serveRequest),
+		DisableGeneralOptionsHandler: true,
+		ReadTimeout:                  opts.StallTimeout,
+		WriteTimeout:                 opts.StallTimeout,
+		IdleTimeout:                  idleTimeout,
+		MaxHeaderBytes:               maxHeaderBytes,
+		ConnContext:                  withConn,
+		ConnState:                    s.connChanged,
+		ErrorLog:                     opts.Log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+	}
+	s.http.RegisterOnShutdown(stop)
+	return s
+}
+
+// Serve accepts connections until Shutdown, which closes l, and then returns
+// nil. For TLS, pass a TLS listener.
+func (s *Server) Serve(l net.Listener) error {
+	if err := s.http.Serve(listener{l, s}); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// Shutdown stops accepting, ends event streams and lets other requests finish.
+// When ctx ends first, it closes the connections that remain.
+func (s *Server) Shutdown(ctx context.Context) error {
+	defer s.giveUp()
+	if s.http.Shutdown(ctx) == nil {
+		return nil
+	}
+	return s.http.Close()
+}
+
+// Connections counts the open connections.
+func (s *Server) Connections() int { return int(s.open.Load()) }
+
+func (s *Server) serveRequest(w http.ResponseWriter, r *http.Request) {
+	began := time.Now()
+	c := s.calls.Get().(*call)
+	c.w, c.r, c.conn = w, r, r.Context().Value(connKey{}).(*conn)
+	c.conn.routed.Store(true)
+	defer c.recycle()
+
+	route, key := findRoute(r.Method, r.URL)
+	if err := c.dispatch(route, key); err != nil {
+		c.fail(err)
+	}
+	if s.opts.Observe != nil {
+		s.opts.Observe(methodLabel(r.Method), route.pattern, c.status, time.Since(began))
+	}
+}
+
+func methodLabel(method string) string {
+	switch method {
+	case http.MethodGet, http.MethodHead, http.MethodPut, http.MethodPatch, http.MethodDelete, http.MethodPost:
+		return method
+	}
+	return "other"
+}
