@@ -32,6 +32,7 @@ func (c *call) delegate(h http.Handler) error {
 	}
 	c.status = http.StatusOK
 	h.ServeHTTP(statusRecorder{c.w, c}, c.r)
+	c.extendWriteDeadline() // The handler may have waited for the store to load.
 	return nil
 }
 

@@ -30,7 +30,7 @@ var (
 // call is one request being served. Calls are pooled for their buffers.
 type call struct {
 	server  *Server
-	session *engine.Session
+	session *engine.Session // Nil until a request has needed the store.
 	// key is the key in the path, in is the request body, and out the reply's.
 	key, in, out []byte
 	// meta is the metadata of the entry that the reply describes.
@@ -56,10 +56,12 @@ type request struct {
 	values [1][]byte
 }
 
-func (c *call) store() *engine.Store { return c.server.opts.Store }
+func (c *call) store() *engine.Store { return c.server.backend.Store }
 
 func (c *call) recycle() {
-	c.session.Idle()
+	if c.session != nil {
+		c.session.Idle()
+	}
 	if c.reservedBytes != 0 {
 		c.store().ReleaseMemory(c.reservedBytes)
 	}
@@ -130,7 +132,7 @@ func (c *call) readBody() error {
 		}
 		if len(c.in)-timedFrom >= transferBytes {
 			timedFrom = len(c.in)
-			_ = c.conn.SetDeadline(time.Now().Add(c.server.opts.StallTimeout)) // Fails only once closed.
+			c.conn.extendDeadlines(c.server.opts.StallTimeout)
 		}
 	}
 	if int64(len(c.in)) > limit {
@@ -161,6 +163,9 @@ func (c *call) end(tx *engine.Tx) {
 
 // settle waits until the log holds everything that the reply reflects.
 func (c *call) settle() error {
+	if c.seen == 0 {
+		return nil
+	}
 	if released, _ := c.store().Released(); released >= c.seen {
 		return nil
 	}

@@ -2,11 +2,13 @@ package rest
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"sync/atomic"
+	"time"
 )
 
 // conn is an accepted connection.
@@ -15,8 +17,20 @@ type conn struct {
 	// routed is set from when a request reaches the router until its reply
 	// has been written.
 	routed atomic.Bool
-	// surplus marks a connection accepted beyond Options.MaxConns.
+	// surplus marks a connection accepted beyond the limit.
 	surplus bool
+	// goodHost is the last Host header that protected mode accepted.
+	goodHost string
+}
+
+// certified reports whether the client presented a trusted TLS certificate.
+func (c *conn) certified() bool {
+	secure, ok := c.Conn.(*tls.Conn)
+	return ok && len(secure.ConnectionState().VerifiedChains) > 0
+}
+
+func (c *conn) extendDeadlines(by time.Duration) {
+	_ = c.SetDeadline(time.Now().Add(by)) // Fails only once closed.
 }
 
 // unparsableReply answers a request that net/http would not pass on.
@@ -63,7 +77,7 @@ func (l listener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		open, limit := int(l.server.open.Add(1)), l.server.opts.MaxConns
+		open, limit := int(l.server.open.Add(1)), int(l.server.maxConns.Load())
 		if limit == 0 || open <= limit+spareConns {
 			return &conn{Conn: accepted, surplus: limit != 0 && open > limit}, nil
 		}

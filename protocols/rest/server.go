@@ -19,6 +19,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"kvsidecar/engine"
+	"kvsidecar/protocols/access"
 )
 
 const (
@@ -30,13 +31,11 @@ const (
 	maxHeaderBytes = 4 * engine.MaxMetaBytes
 )
 
-// Options configures a Server. Only Store and Databases are required.
+// Options configures a Server. Only Access and Databases are required.
 type Options struct {
-	Store *engine.Store
+	Access *access.Policy
 	// Databases is the number of namespaces that ns may name.
 	Databases int
-	// MaxConns bounds open connections; 0 means no bound.
-	MaxConns int
 	// Livez, Readyz and Metrics answer their routes, for any peer.
 	Livez, Readyz, Metrics http.Handler
 	// Observe is told of each finished request. Neither method nor route ever
@@ -47,12 +46,21 @@ type Options struct {
 	Log          hclog.Logger
 }
 
+// Backend is the part of the process that exists only once the store has loaded.
+type Backend struct {
+	Store *engine.Store
+}
+
 // Server serves the REST API on any number of listeners.
 type Server struct {
-	opts  Options
-	http  http.Server
-	calls sync.Pool
-	open  atomic.Int64
+	opts           Options
+	http           http.Server
+	calls          sync.Pool
+	open, maxConns atomic.Int64
+
+	backend  Backend
+	attached chan struct{} // Closed once backend is set.
+
 	// stopping ends with Shutdown, and with it every event stream.
 	stopping context.Context
 	// serving ends when Shutdown gives up on the requests that remain.
@@ -60,7 +68,8 @@ type Server struct {
 	giveUp  context.CancelFunc
 }
 
-// New returns a server that is ready for Serve.
+// New returns a server that is ready for Serve. Until Attach it answers the
+// health routes and holds the requests that need the store.
 func New(opts Options) *Server {
 	if opts.Log == nil {
 		opts.Log = hclog.NewNullLogger()
@@ -69,9 +78,9 @@ func New(opts Options) *Server {
 		opts.StallTimeout = defaultStallTimeout
 	}
 	stopping, stop := context.WithCancel(context.Background())
-	s := &Server{opts: opts, stopping: stopping}
+	s := &Server{opts: opts, stopping: stopping, attached: make(chan struct{})}
 	s.serving, s.giveUp = context.WithCancel(context.Background())
-	s.calls.New = func() any { return &call{server: s, session: opts.Store.NewSession(nil)} }
+	s.calls.New = func() any { return &call{server: s} }
 	s.http = http.Server{
 		Handler:                      http.HandlerFunc(s.serveRequest),
 		DisableGeneralOptionsHandler: true,
@@ -86,6 +95,15 @@ func New(opts Options) *Server {
 	s.http.RegisterOnShutdown(stop)
 	return s
 }
+
+// Attach gives the server its store. Call it once.
+func (s *Server) Attach(backend Backend) {
+	s.backend = backend
+	close(s.attached)
+}
+
+// SetMaxConns bounds the connections yet to come. At first, and with 0, there is no bound.
+func (s *Server) SetMaxConns(limit int) { s.maxConns.Store(int64(limit)) }
 
 // Serve accepts connections until Shutdown, which closes l, and then returns
 // nil. For TLS, pass a TLS listener.
