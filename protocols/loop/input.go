@@ -70,8 +70,10 @@ func (c *Conn) advance() {
 		return
 	}
 	due := c.runnable
-	if !due && c.wantsInput() {
-		due = c.read() && c.pause == running && c.input.len() >= c.input.expected
+	// A backlog is worked off before more is read, so that it waits in the peer.
+	backlog := due && (c.pause != running || c.input.len() >= readBytes/2)
+	if !backlog && c.wantsInput() && c.read() {
+		due = due || c.pause == running && c.input.len() >= c.input.expected
 	}
 	if c.phase == open && !c.killed && (due || c.hasPushes.Load()) {
 		c.beginOutput()
