@@ -63,6 +63,9 @@ func NewReader(changes []byte) Reader { return Reader{rest: changes} }
 // More reports whether another change follows.
 func (r *Reader) More() bool { return len(r.rest) > 0 }
 
+// Len counts the bytes not yet read.
+func (r *Reader) Len() int { return len(r.rest) }
+
 // OK reports whether everything read so far was whole.
 func (r *Reader) OK() bool { return !r.failed }
 
