@@ -215,7 +215,7 @@ func (p *policy) evict(shortBytes int64) Step {
 	}
 	// Keys spared for having been read move to a new segment, and so to the
 	// back of this queue.
-	oldest := slices.MinFunc(p.Segments, func(a, b engine.Segment) int { return cmp.Compare(a.ID, b.ID) })
+	oldest := slices.MinFunc(p.Segments, byAge)
 	return Step{Action: MakeRoom, Job: engine.Job{Segments: []engine.SegmentID{oldest.ID}, Evict: true}, FreeBytes: oldest.Bytes}
 }
 
@@ -266,10 +266,23 @@ func (p *policy) clean() Step {
 	}
 	// Every job also saves the map of dead records, so a few large jobs cost
 	// less than many small ones.
-	return p.gather(Clean, p.Segments, p.creditBytes, func(step Step, s engine.Segment) bool {
-		return step.FreeBytes < excess+p.SegmentBytes && (step.Action == Rest || s.LiveBytes < s.Bytes/2)
+	return p.gather(Clean, p.byBenefit(), p.creditBytes, func(step Step, s engine.Segment) bool {
+		return step.FreeBytes < excess+p.SegmentBytes && s.LiveBytes <= s.Bytes/2
 	})
 }
+
+// byBenefit orders the segments by what they free per byte copied, weighted by
+// age. A young segment is still emptying by itself and gets cheaper with
+// waiting, whereas the garbage in an old one holds its space for good.
+func (p *policy) byBenefit() []engine.Segment {
+	newest := slices.MaxFunc(p.Segments, byAge).ID
+	benefit := func(s engine.Segment) float64 {
+		return math.Sqrt(float64(newest-s.ID+1)) * float64(garbage(s)) / float64(s.LiveBytes+1)
+	}
+	return slices.SortedStableFunc(slices.Values(p.Segments), func(a, b engine.Segment) int { return cmp.Compare(benefit(b), benefit(a)) })
+}
+
+func byAge(a, b engine.Segment) int { return cmp.Compare(a.ID, b.ID) }
 
 func (p *policy) merge() Step {
 	tiny := slices.DeleteFunc(slices.Clone(p.Segments), func(s engine.Segment) bool {
