@@ -39,7 +39,7 @@ func TestDecide(t *testing.T) {
 		refuse   bool
 	}{
 		{name: "garbage builds up", liveMiB: []int64{8, 8, 8, 8, 8, 8}},
-		{name: "the emptiest go first", liveMiB: dirty, action: Clean, segments: []engine.SegmentID{4, 2, 6}},
+		{name: "the empty and the old go first", liveMiB: dirty, action: Clean, segments: []engine.SegmentID{4, 2, 3}},
 		{name: "credit limits the job", liveMiB: dirty, change: func(s *State) { s.LoggedBytes, s.PaidBytes = 9*mib, 4*mib }, action: Clean, segments: []engine.SegmentID{4}},
 		{name: "no credit, no copy", liveMiB: dirty, change: func(s *State) { s.LoggedBytes = mib }},
 		{name: "too few segments", liveMiB: []int64{1, 1, 1, 1}},
