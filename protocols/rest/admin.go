@@ -2,14 +2,28 @@ package rest
 
 import (
 	_ "embed"
+	"encoding/json"
 	"net/http"
 )
 
 //go:embed openapi.json
 var openAPIDocument []byte
 
+// compact covers every namespace, as they share one log.
+func (c *call) compact() error {
+	c.server.backend.Reclaim.RequestFullPass()
+	return c.replyNoContent()
+}
+
+func (c *call) stats() (err error) {
+	if c.out, err = json.Marshal(c.server.backend.Reclaim.Ledger()); err != nil {
+		return err
+	}
+	return c.replyJSON()
+}
+
 func (c *call) checkpoint() error {
-	revision, err := c.store().Sync()
+	revision, err := c.server.backend.Reclaim.Checkpoint()
 	if err != nil {
 		return err
 	}

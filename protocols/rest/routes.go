@@ -53,6 +53,8 @@ var (
 			{http.MethodGet, accept(paramNS, paramPrefix, paramCursor, paramLimit, paramCount), (*call).list},
 			{http.MethodDelete, accept(paramNS), (*call).flush},
 		}},
+		{"/v1/admin/compact", members, []endpoint{{http.MethodPost, accept(paramNS), (*call).compact}}},
+		{"/v1/admin/stats", members, []endpoint{{http.MethodGet, accept(), (*call).stats}}},
 		{"/v1/admin/checkpoint", members, []endpoint{{http.MethodPost, accept(), (*call).checkpoint}}},
 		{"/v1/openapi.json", visitors, []endpoint{{http.MethodGet, queryIgnored, (*call).openAPI}}},
 		{"/livez", anyone, []endpoint{{http.MethodGet, queryIgnored, (*call).livez}}},

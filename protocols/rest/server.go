@@ -19,6 +19,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"kvsidecar/engine"
+	"kvsidecar/fork"
 	"kvsidecar/protocols/access"
 )
 
@@ -48,7 +49,8 @@ type Options struct {
 
 // Backend is the part of the process that exists only once the store has loaded.
 type Backend struct {
-	Store *engine.Store
+	Store   *engine.Store
+	Reclaim *fork.Driver
 }
 
 // Server serves the REST API on any number of listeners.
