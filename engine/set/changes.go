@@ -1,0 +1,60 @@
+package set
+
+import (
+	"slices"
+	"unsafe"
+
+	"kvsidecar/engine/collection"
+	"kvsidecar/engine/internal/packed"
+)
+
+const (
+	opAdd    = iota + 1 // member
+	opRemove            // member
+)
+
+// Empty implements collection.Value.
+func (s *Set) Empty() bool { return s.Len() == 0 }
+
+// MemoryBytes implements collection.Value.
+func (s *Set) MemoryBytes() int { return int(unsafe.Sizeof(*s)) + s.members.HeapBytes() }
+
+// EncodedBytes implements collection.Value.
+func (s *Set) EncodedBytes() int { return s.members.EntryBytes() + s.Len() }
+
+// Apply implements collection.Value.
+func (s *Set) Apply(changes []byte) error {
+	s.members.Expect(len(changes))
+	r := collection.NewReader(changes)
+	for r.More() {
+		switch op, member := r.Op(), r.Bytes(); {
+		case op == opAdd && r.OK():
+			s.Add(nil, member)
+		case op == opRemove && r.OK():
+			s.Remove(nil, member)
+		default:
+			r.Fail()
+		}
+	}
+	return r.Err()
+}
+
+// AppendSnapshot implements collection.Value.
+func (s *Set) AppendSnapshot(dst []byte) []byte {
+	return appendSnapshot(dst, s.members.Chunks, s.EncodedBytes())
+}
+
+// Freeze implements collection.Value.
+func (s *Set) Freeze() func(dst []byte) []byte {
+	chunks, size := packed.Freeze(s.members.Chunks), s.EncodedBytes()
+	return func(dst []byte) []byte { return appendSnapshot(dst, chunks, size) }
+}
+
+func appendSnapshot(dst []byte, chunks packed.Chunks, sizeBytes int) []byte {
+	j := collection.Journal{Changes: slices.Grow(dst, sizeBytes)}
+	for entry := range packed.Entries(chunks) {
+		member, _ := packed.Pair(entry)
+		j.Op(opAdd).Bytes(member)
+	}
+	return j.Changes
+}

@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"slices"
+
+	"kvsidecar/engine/list"
+	"kvsidecar/engine/number"
+)
+
+// ErrNotSortable refuses a numeric sort by something that is no number.
+var ErrNotSortable = errors.New("not a number to sort by")
+
+// SortOptions are those of Redis's SORT.
+type SortOptions struct {
+	// By is a pattern for Follow that gives each element's weight. If it is nil
+	// the element is its own weight, and if it has no star nothing is sorted.
+	By         []byte
+	Alpha      bool // compare bytes, not numbers
+	Descending bool
+	// Repeatable sorts a set by its bytes even when By says not to sort.
+	Repeatable bool
+	Offset     int
+	Count      int // negative: all
+}
+
+type sortItem struct {
+	element []byte
+	weight  []byte // in a sort by the bytes that a pattern names
+	score   float64
+}
+
+// Sort returns the elements of a list, set or sorted set in order. A pattern
+// with a star needs AllKeys.
+func (tx *Tx) Sort(k Key, opts SortOptions) ([][]byte, error) {
+	kind := tx.Info(k).Type
+	unsorted := opts.By != nil && !bytes.ContainsRune(opts.By, '*')
+	if unsorted && kind == TypeSet && opts.Repeatable {
+		unsorted, opts.Alpha, opts.By = false, true, nil
+	}
+	elements, err := tx.elements(k, kind)
+	switch {
+	case err != nil:
+		return nil, err
+	case !unsorted:
+		if err := tx.sortElements(k.NS, elements, opts); err != nil {
+			return nil, err
+		}
+	case opts.Descending && kind != TypeSet:
+		slices.Reverse(elements)
+	}
+	elements = elements[min(max(opts.Offset, 0), len(elements)):]
+	if opts.Count >= 0 {
+		elements = elements[:min(opts.Count, len(elements))]
+	}
+	return elements, nil
+}
+
+func (tx *Tx) elements(k Key, kind Type) ([][]byte, error) {
+	switch kind {
+	case TypeSet:
+		s, err := tx.Members(k)
+		return slices.AppendSeq(make([][]byte, 0, s.Len()), s.All), err
+	case TypeSortedSet:
+		z, err := tx.SortedSet(k)
+		members := make([][]byte, 0, z.Len())
+		for member := range z.Range(0, z.Len(), false) {
+			members = append(members, member)
+		}
+		return members, err
+	default:
+		l, err := tx.List(k)
+		return slices.AppendSeq(make([][]byte, 0, l.Len()), l.Range(0, l.Len(), list.Head)), err
+	}
+}
+
+func (tx *Tx) sortElements(ns Namespace, elements [][]byte, opts SortOptions) error {
+	items := make([]sortItem, len(elements))
+	for i, element := range elements {
+		item, err := tx.weigh(ns, element, opts)
+		if err != nil {
+			return err
+		}
+		items[i] = item
+	}
+	slices.SortFunc(items, func(a, b sortItem) int {
+		if opts.Descending {
+			a, b = b, a
+		}
+		if order := cmp.Compare(a.score, b.score); order != 0 {
+			return order
+		}
+		return cmp.Or(bytes.Compare(a.weight, b.weight), bytes.Compare(a.element, b.element))
+	})
+	for i := range items {
+		elements[i] = items[i].element
+	}
+	return nil
+}
+
+func (tx *Tx) weigh(ns Namespace, element []byte, opts SortOptions) (sortItem, error) {
+	item, weight := sortItem{element: element}, element
+	if opts.By != nil {
+		var found bool
+		var err error
+		if weight, found, err = tx.Follow(ns, opts.By, element); !found {
+			item.score = missingScore(opts)
+			return item, err
+		}
+	}
+	switch {
+	case opts.Alpha && opts.By != nil:
+		item.weight = weight
+	case !opts.Alpha && len(weight) > 0:
+		var ok bool
+		if item.score, ok = number.ParseFloat(bytes.TrimLeft(weight, " \t\n\v\f\r")); !ok {
+			return item, ErrNotSortable
+		}
+	}
+	return item, nil
+}
+
+// missingScore places an element without a weight: as zero among numbers, and
+// before even the empty string among strings.
+func missingScore(opts SortOptions) float64 {
+	if opts.Alpha {
+		return -1
+	}
+	return 0
+}
+
+// Follow looks up what a SORT pattern names for an element. "#" is the element
+// itself. Otherwise the element replaces the first star to name a string or,
+// with "->field" after the star, a field of a hash.
+func (tx *Tx) Follow(ns Namespace, pattern, element []byte) (value []byte, found bool, err error) {
+	if string(pattern) == "#" {
+		return element, true, nil
+	}
+	prefix, suffix, starred := bytes.Cut(pattern, []byte("*"))
+	if !starred {
+		return nil, false, nil
+	}
+	if stem, field, _ := bytes.Cut(suffix, []byte("->")); len(field) > 0 {
+		h, err := tx.Hash(tx.Key(ns, slices.Concat(prefix, element, stem)))
+		value, found = h.Get(field)
+		return value, found, unlessWrongType(err)
+	}
+	item, err := tx.Get(tx.Key(ns, slices.Concat(prefix, element, suffix)))
+	return item.Value, err == nil && item.Exists(), unlessWrongType(err)
+}
+
+func unlessWrongType(err error) error {
+	if errors.Is(err, ErrWrongType) {
+		return nil
+	}
+	return err
+}
