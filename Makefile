@@ -24,3 +24,9 @@ install: build
 
 clean:
 	rm -rf bin dist
+
+# Peers are found on PATH. For example: make bench ARGS='--suite types --match HSET', or ARGS=memory.
+.PHONY: bench
+bench: build
+	go build -o bin/kvbench ./cmd/kvbench
+	bin/kvbench --kvsidecar bin/kvsidecar $(ARGS)

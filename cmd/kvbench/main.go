@@ -1,0 +1,43 @@
+// Command kvbench measures kvsidecar beside other servers, in the same run and
+// on the same machine.
+package main
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"kvsidecar/cmd/kvbench/servers"
+)
+
+type commandLine struct {
+	servers.Programs
+
+	Compare   compareCommand   `cmd:"" default:"withargs" help:"Run loads against kvsidecar and its peers, and print the ratios."`
+	Memory    memoryCommand    `cmd:"" help:"Measure kvsidecar's memory and pauses, when idle and as keys are added."`
+	EmptyHTTP emptyHTTPCommand `cmd:"" name:"empty-http" hidden:""`
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	var line commandLine
+	command := kong.Parse(&line,
+		kong.Description("Measure kvsidecar beside other servers."),
+		kong.BindTo(ctx, (*context.Context)(nil)), kong.BindTo(os.Stdout, (*io.Writer)(nil)))
+	command.FatalIfErrorf(command.Run(line.Programs))
+}
+
+// emptyHTTPCommand is the ceiling for the REST loads: net/http doing nothing.
+type emptyHTTPCommand struct {
+	Address string `arg:""`
+}
+
+func (c emptyHTTPCommand) Run() error {
+	return http.ListenAndServe(c.Address, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+}
