@@ -34,10 +34,12 @@ func matrixLoads(seed uint64) (loads []load) {
 		return func(l *load) { l.contenders = against(inMemory, d, l.contenders[0].traffic) }
 	}
 
-	for _, conns := range []int{1, 500, 5000} {
+	for _, conns := range []int{500, 5000} {
 		loads = append(loads, cell(fmt.Sprintf("%d connections, no pipeline", conns), data, withConns(conns, oneByOne(mixed...))))
 	}
-	loads = append(loads, cell("1 connection, depth 32", data, withConns(1, pipelined(mixed...))))
+	loads = append(loads,
+		cell("1 connection, no pipeline", data, withConns(1, oneByOne(mixed...))),
+		cell("1 connection, depth 32", data, withConns(1, pipelined(mixed...))))
 	for _, rate := range []int{10_000, 50_000} {
 		steady := oneByOne(mixed...)
 		steady.Rate = rate

@@ -3,12 +3,10 @@ package loop
 import (
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"net"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"kvsidecar/protocols/loop/rawsocket"
 )
 
 const (
@@ -78,7 +76,7 @@ func (s *Server) refuse(conn net.Conn, e *endpoint, plain bool) {
 
 // place takes a connection away from Go's poller and gives it to a loop.
 func (s *Server) place(conn net.Conn, e *endpoint, stream *tlsStream) {
-	fd, err := duplicate(conn)
+	fd, err := rawsocket.Duplicate(conn)
 	if err != nil {
 		s.refuse(conn, e, stream == nil)
 		return
@@ -103,17 +101,4 @@ func (s *Server) assign(c *Conn) {
 	}
 	c.loop.assigned.Add(1)
 	c.signal(signalOpen)
-}
-
-func duplicate(conn net.Conn) (fd int, err error) {
-	sysConn, ok := conn.(syscall.Conn)
-	if !ok {
-		return 0, fmt.Errorf("%T has no descriptor", conn)
-	}
-	raw, err := sysConn.SyscallConn()
-	if err != nil {
-		return 0, err
-	}
-	controlErr := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
-	return fd, errors.Join(controlErr, err)
 }

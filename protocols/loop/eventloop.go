@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"kvsidecar/protocols/loop/rawsocket"
 )
 
 // Replies go out in batches, each costing one write of the log. Sending before
@@ -120,7 +122,7 @@ func (l *eventLoop) poll(patience time.Duration) {
 		}
 		n, _ = unix.EpollWait(l.epoll, l.events, timeoutMs) // Only a signal can fail it.
 	} else {
-		n = pollNow(l.epoll, l.events)
+		n = rawsocket.Poll(l.epoll, l.events)
 	}
 	for _, event := range l.events[:max(n, 0)] {
 		if c := l.conns[event.Fd]; c != nil {

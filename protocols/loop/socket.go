@@ -4,6 +4,8 @@ import (
 	"io"
 
 	"golang.org/x/sys/unix"
+
+	"kvsidecar/protocols/loop/rawsocket"
 )
 
 // socket is a non-blocking stream and what edge-triggered epoll has said of it.
@@ -57,7 +59,7 @@ func (s *socket) read(p []byte) (n int) {
 }
 
 func (s *socket) readRaw(p []byte) (int, error) {
-	n, errno := receive(s.fd, p)
+	n, errno := rawsocket.Receive(s.fd, p)
 	switch {
 	case errno == unix.EAGAIN:
 		s.readable = false
@@ -82,7 +84,7 @@ func (s *socket) write(p []byte) (int, error) {
 }
 
 func (s *socket) writeRaw(p []byte) (int, error) {
-	n, errno := send(s.fd, p)
+	n, errno := rawsocket.Send(s.fd, p)
 	if errno == unix.EAGAIN {
 		n = 0
 	} else if errno != 0 {

@@ -8,10 +8,11 @@ import (
 	"net"
 	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"kvsidecar/protocols/loop/rawsocket"
 )
 
 const readBytes = 256 << 10
@@ -58,13 +59,9 @@ func dial(ctx context.Context, target Target, greeting *Op) (*client, error) {
 			return nil, err
 		}
 	}
-	raw, err := conn.(syscall.Conn).SyscallConn()
-	if err != nil {
-		return nil, err
-	}
 	c.detached = true
-	controlErr := raw.Control(func(fd uintptr) { c.fd, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
-	return c, errors.Join(controlErr, err)
+	c.fd, err = rawsocket.Duplicate(conn)
+	return c, err
 }
 
 func exchange(stream io.ReadWriter, op *Op) error {
@@ -117,14 +114,16 @@ func (c *client) Write(p []byte) (int, error) {
 }
 
 func (c *client) readSocket(p []byte) (int, error) {
-	n, err := unix.Read(c.fd, p)
+	n, errno := rawsocket.Receive(c.fd, p)
 	switch {
-	case errors.Is(err, unix.EAGAIN):
+	case errno == unix.EAGAIN:
 		return 0, nil
+	case errno != 0:
+		return 0, errno
 	case n == 0:
 		return 0, errors.New("the server closed the connection")
 	}
-	return max(n, 0), err
+	return n, nil
 }
 
 // receive returns the partial reply with what has arrived since. Without a
@@ -177,9 +176,9 @@ func (c *client) send(epoll int, requests []byte) error {
 	if len(requests) == 0 {
 		return nil
 	}
-	n, err := unix.Write(c.fd, requests)
-	if err != nil && !errors.Is(err, unix.EAGAIN) {
-		return err
+	n, errno := rawsocket.Send(c.fd, requests)
+	if errno != 0 && errno != unix.EAGAIN {
+		return errno
 	}
 	switch n = max(n, 0); {
 	case n == len(requests):

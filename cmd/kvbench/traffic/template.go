@@ -77,11 +77,12 @@ type Template struct {
 	bytes         int
 	keys, members uint64
 	values        []byte
+	logKeys       float64
 }
 
 // Text makes a template.
 func (s Shape) Text(text string) Template {
-	t := Template{shape: s, bytes: s.Width(text)}
+	t := Template{shape: s, bytes: s.Width(text), logKeys: math.Log(float64(s.Keys + 1))}
 	literals := holePattern.Split(text, -1)
 	for i, name := range holePattern.FindAllString(text, -1) {
 		h := holes[name]
@@ -173,7 +174,7 @@ func (t *Template) key(d draw, n uint64) uint64 {
 	}
 	random := mix(d.serial<<12 + n)
 	if t.shape.Skewed {
-		rank := math.Exp(float64(random>>11) / (1 << 53) * math.Log(float64(t.shape.Keys+1)))
+		rank := math.Exp(float64(random>>11) / (1 << 53) * t.logKeys)
 		random = mix(uint64(rank))
 	}
 	return below(t.shape.Keys, random)
