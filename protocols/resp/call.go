@@ -23,6 +23,8 @@ type call struct {
 	worker *worker
 
 	origin origin
+	requestBytes int
+	inline bool
 }
 
 // origin says on whose behalf a handler runs.
@@ -48,7 +50,8 @@ type wait struct {
 	keys    []engine.Key  // Among the call's keys.
 	holding engine.Type   // The handler runs again when one of them changes and holds this type,
 	orGone  bool          // or, if this is set, when one is deleted or takes another type.
-	timeout time.Duration // Zero waits for ever. The reply on timeout is a null array.
+	timeout time.Duration // Zero waits for ever.
+	onTimeout func(*reply.Writer) // Nil replies with a null array.
 }
 
 // mayBlock is false inside MULTI and scripts.

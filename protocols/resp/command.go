@@ -65,6 +65,11 @@ const (
 	flagImmediate
 	// flagSubscribed is allowed on a RESP2 connection that has subscriptions.
 	flagSubscribed
+	// flagExec plans its transaction from the client's queue.
+	flagExec
+	// A flagRevisable command shares its transaction with a flagRevision that follows it.
+	flagRevisable
+	flagRevision
 )
 
 func (c *command) is(f flag) bool { return c.flags&f != 0 }
@@ -135,4 +140,9 @@ func (c *command) impliedAccess() engine.Access {
 		access |= engine.AllKeys
 	}
 	return access
+}
+
+// writes reports whether CLIENT PAUSE WRITE holds the command back.
+func (c *command) writes() bool {
+	return c.is(flagWrite|flagMayWrite) || c.name == "publish" || c.name == "spublish"
 }

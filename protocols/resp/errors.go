@@ -55,6 +55,8 @@ func errorText(err error) string {
 	return "ERR " + err.Error()
 }
 
+func withoutGenericCode(text string) string { return strings.TrimPrefix(text, "ERR ") }
+
 func (c *command) errArity() error {
 	return errorf("ERR wrong number of arguments for '%s' command", c.name)
 }

@@ -58,6 +58,12 @@ func enrol(cmd *command, family category) {
 	cmd.acl |= family
 	cmd.acl |= cmd.impliedCategories()
 	cmd.access = cmd.impliedAccess()
+	switch cmd.name {
+	case "get", "getex":
+		cmd.flags |= flagRevisable
+	case "revision":
+		cmd.flags |= flagRevision
+	}
 	commands = append(commands, cmd)
 }
 
@@ -112,23 +118,35 @@ func (c *command) subcommand(name []byte) *command {
 	return nil
 }
 
-// lookup finds the row for a request. The row is nil if the command is unknown;
-// an error beside a row means that the number of arguments is wrong.
-func lookup(args [][]byte) (*command, error) {
-	cmd := find(args[0])
-	if cmd == nil {
-		return nil, unknownCommand(args)
+// resolve finds the row for a request, and reports whether it can run. If not,
+// the row is the nearest that it found.
+func resolve(args [][]byte) (cmd *command, ok bool) {
+	if cmd = find(args[0]); cmd == nil {
+		return nil, false
 	}
 	if cmd.subcommands != nil && len(args) > 1 {
-		parent := cmd
-		if cmd = parent.subcommand(args[1]); cmd == nil {
-			return nil, errorf("ERR unknown subcommand '%s'. Try %s HELP.", quotable(args[1], maxQuotedBytes), strings.ToUpper(parent.name))
+		sub := cmd.subcommand(args[1])
+		if sub == nil {
+			return cmd, false
 		}
+		cmd = sub
 	}
-	if !cmd.accepts(len(args)) {
+	return cmd, cmd.accepts(len(args))
+}
+
+// lookup is resolve with reasons. The row is nil if the command is unknown; an
+// error beside a row means that the number of arguments is wrong.
+func lookup(args [][]byte) (*command, error) {
+	switch cmd, ok := resolve(args); {
+	case ok:
+		return cmd, nil
+	case cmd == nil:
+		return nil, unknownCommand(args)
+	case cmd.subcommands != nil && len(args) > 1:
+		return nil, errorf("ERR unknown subcommand '%s'. Try %s HELP.", quotable(args[1], maxQuotedBytes), strings.ToUpper(cmd.name))
+	default:
 		return cmd, cmd.errArity()
 	}
-	return cmd, nil
 }
 
 func unknownCommand(args [][]byte) error {

@@ -15,6 +15,29 @@ import (
 type Writer struct {
 	Buf   []byte
 	RESP3 bool
+	// Budget, if set, is asked before a string makes Buf grow large, since a
+	// short request can name one large value many times.
+	Budget Budget
+	// Overflowed says that the budget refused, so Buf lacks a string.
+	Overflowed bool
+}
+
+// A Budget decides how large a Writer's buffer may grow.
+type Budget interface {
+	AllowReply(bytes int) bool
+}
+
+const unbudgetedBytes = 1 << 20
+
+func (w *Writer) grow(by int) bool {
+	// The slack spares a large value's neighbours a copy of it.
+	size := max(2*len(w.Buf), len(w.Buf)+by+by/64)
+	if w.Overflowed || size > unbudgetedBytes && w.Budget != nil && !w.Budget.AllowReply(size) {
+		w.Overflowed = true
+		return false
+	}
+	w.Buf = slices.Grow(w.Buf, size-len(w.Buf))
+	return true
 }
 
 // OK writes +OK.
@@ -54,13 +77,16 @@ func (w *Writer) Bool(b bool) {
 }
 
 // Bulk writes a string; nil is the empty string.
-func (w *Writer) Bulk(b []byte) {
-	w.Buf = append(append(appendHeader(w.Buf, '$', len(b)), b...), '\r', '\n')
-}
+func (w *Writer) Bulk(b []byte) { bulk(w, b) }
 
 // BulkString writes a string.
-func (w *Writer) BulkString(s string) {
-	w.Buf = append(append(appendHeader(w.Buf, '$', len(s)), s...), '\r', '\n')
+func (w *Writer) BulkString(s string) { bulk(w, s) }
+
+func bulk[Text string | []byte](w *Writer, text Text) {
+	const framingBytes = 16
+	if size := len(text) + framingBytes; size <= cap(w.Buf)-len(w.Buf) || w.grow(size) {
+		w.Buf = append(append(appendHeader(w.Buf, '$', len(text)), text...), '\r', '\n')
+	}
 }
 
 // BulkInt writes an integer as a string.

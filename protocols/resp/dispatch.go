@@ -1,0 +1,251 @@
+package resp
+
+import (
+	"errors"
+	"time"
+
+	"kvsidecar/engine"
+)
+
+const (
+	// retryInterval paces the few waits that nothing signals the end of.
+	retryInterval = 10 * time.Millisecond
+	// maxRevisionWait bounds how long a GET waits for the rest of a pipeline.
+	maxRevisionWait = 20 * time.Millisecond
+	largeInputBytes = 1 << 20
+)
+
+const (
+	errNoAuth      replyError = "NOAUTH Authentication required."
+	errInsideMulti replyError = "ERR Command not allowed inside a transaction"
+	errReplyMemory replyError = "OOM the reply does not fit in --max-memory-bytes; closing the connection"
+)
+
+// Serve runs the complete requests at the front of in.
+func (cl *client) Serve(in []byte) (consumed int) {
+	w := cl.loop.worker
+	w.clock = cl.server.now()
+	w.call.client, w.call.cmd = cl, nil
+	w.serveBlocked()
+	if cl.suspended == nil || cl.resume(w) {
+		maxArgumentBytes := int(max(cl.server.store.Limits().MaxValueBytes, minArgumentLimit))
+		for more := true; more && consumed < len(in) && cl.conn.Ready(); {
+			var n int
+			if n, more = cl.serveBatch(w, in[consumed:], maxArgumentBytes); n > 0 {
+				consumed += n
+				cl.heldUntil = 0
+			}
+		}
+		if cl.suspended == nil && !w.parked && (consumed == len(in) || cl.conn.Ready()) {
+			cl.session.Idle()
+		}
+	}
+	if cl.feed != nil && cl.conn.Ready() {
+		cl.drainFeed(w)
+	}
+	cl.applyLimits()
+	cl.show(w.call.cmd, w.clock)
+	w.parked = false
+	w.release(consumed > largeInputBytes)
+	return consumed
+}
+
+// borrowOutput points the worker's writer at the connection. Assign w.out.Buf to
+// conn.Out afterwards.
+func (cl *client) borrowOutput(w *worker) {
+	w.out.Buf, w.out.RESP3, w.out.Overflowed = cl.conn.Out, cl.RESP3, false
+}
+
+// resume reports whether the suspended command is over.
+func (cl *client) resume(w *worker) bool {
+	cl.borrowOutput(w)
+	if !cl.suspended.resume(w) {
+		return false
+	}
+	cl.suspended = nil
+	if !cl.in(repliesOff | skipThisReply) {
+		cl.conn.Out = w.out.Buf
+	}
+	cl.finishCommand(nil)
+	return true
+}
+
+// dispatch takes request i of the batch as far as it can go, and returns how many
+// requests that has dealt with: none if the connection must wait.
+func (cl *client) dispatch(w *worker, i int, in []byte) (ran int) {
+	b, c := &w.batch, &w.call
+	r := &b.requests[i]
+	c.cmd, c.args, c.keys = r.cmd, b.args[r.firstArg:r.endArg], b.keys[r.firstKey:r.endKey]
+	c.db, c.ns, c.requestBytes, c.inline = cl.DB, cl.ns, r.end-r.start, in[r.start] != '*'
+	if b.db != cl.DB && r.cmd != nil {
+		w.spareKeys = w.planner.build(emptied(w.spareKeys), r.cmd, c.args, cl.DB, cl.ns)
+		c.keys = w.spareKeys
+	}
+	cl.borrowOutput(w)
+	if r.cmd != nil && cl.mode == 0 && cl.server.attention.Load() == 0 {
+		ran = cl.execute(w, i)
+	} else {
+		ran = cl.dispatchWithCare(w, i)
+	}
+	if w.out.Overflowed {
+		w.out.Buf = cl.conn.Out
+		w.writeError(&w.out, errReplyMemory)
+		cl.conn.Close()
+	}
+	cl.conn.Out = w.out.Buf
+	w.serveBlocked()
+	cl.conn.TakePushes()
+	return ran
+}
+
+// dispatchWithCare handles a bad request, and any request of a client or a server
+// in a special state.
+func (cl *client) dispatchWithCare(w *worker, i int) (ran int) {
+	c := &w.call
+	cmd, access := c.cmd, w.batch.requests[i].access
+	mark, ran := w.out.Mark(), 1
+	switch err := cl.refusal(c, access); {
+	case err != nil:
+		cl.reject(w, err)
+	case cl.isPaused(cmd, w.clock):
+		return 0
+	case cl.in(inMulti) && !cmd.is(flagImmediate):
+		if err := cl.queue(c, access); err != nil {
+			cl.reject(w, err)
+		}
+	default:
+		ran = cl.execute(w, i)
+	}
+	// Confirmations of subscriptions are pushes, which CLIENT REPLY does not stop.
+	if cl.in(repliesOff|skipThisReply) && (cmd == nil || !cmd.is(flagSubscribed) || !cmd.is(flagPubSub)) {
+		w.out.Rewind(mark)
+	}
+	if ran > 0 && cl.suspended == nil {
+		cl.finishCommand(cmd)
+	}
+	return ran
+}
+
+// finishCommand ages the modes that last for one command.
+func (cl *client) finishCommand(cmd *command) {
+	cl.setMode(skipThisReply, cl.in(skipNextReply))
+	cl.mode &^= skipNextReply
+	if cl.in(cachingChosen) && !cl.in(inMulti) && (cmd == nil || !isClientSubcommand(cmd)) {
+		cl.mode &^= cachingChosen
+	}
+}
+
+// refusal gives the reason not to run or queue a request, in Redis's order.
+func (cl *client) refusal(c *call, access engine.Access) error {
+	cmd := c.cmd
+	if cmd == nil {
+		var err error
+		c.cmd, err = lookup(c.args)
+		return err
+	}
+	switch {
+	case !cmd.is(flagNoAuth) && cl.needsAuth():
+		return errNoAuth
+	case cl.in(following) && cmd.name != "ping" && cmd.name != "quit" && cmd.name != "unwatch":
+		return replyError("ERR only PING, QUIT and UNWATCH are allowed while watching")
+	case cl.in(inMulti) && cmd.is(flagNoMulti):
+		return errInsideMulti
+	case cl.in(subscribed) && !cl.RESP3 && !cmd.is(flagSubscribed):
+		return errorf("ERR Can't execute '%s': only (P|S)SUBSCRIBE / (P|S)UNSUBSCRIBE / PING / QUIT / RESET are allowed in this context", cmd.name)
+	case cl.server.attention.Load()&scriptOverran != 0 && !cmd.is(flagAllowBusy):
+		return *cl.server.busyError.Load()
+	case cl.in(monitoring) && (access&engine.Writes != 0 || cmd.is(flagReadOnly|flagMayWrite)):
+		return replyError("ERR Replica can't interact with the keyspace")
+	}
+	return nil
+}
+
+// reject answers the worker's call, which has not run, with an error.
+func (cl *client) reject(w *worker, err error) {
+	cmd := w.call.cmd
+	if name := w.call.args[0]; cmd == nil && (is(name, "post") || is(name, "host:")) {
+		cl.refuseHTTP()
+		return
+	}
+	if errors.Is(err, engine.ErrBusy) && cl.server.busyError.Load() != nil {
+		err = *cl.server.busyError.Load()
+	}
+	if cmd != nil {
+		w.loop.meter.count(cmd).rejected++
+	}
+	switch {
+	case cmd != nil && cmd.is(flagExec):
+		cl.discardMulti()
+		err = replyError("EXECABORT Transaction discarded because of: " + withoutGenericCode(errorText(err)))
+	case cl.multi != nil:
+		cl.multi.refused = true
+	}
+	w.writeError(&w.out, err)
+}
+
+// execute runs the worker's call in a transaction of its own, if it needs one.
+func (cl *client) execute(w *worker, i int) (ran int) {
+	b, c, plan := &w.batch, &w.call, &w.plan
+	plan.Keys, plan.Access, plan.Bytes, plan.Values = c.keys, b.requests[i].access, c.requestBytes, nil
+	switch {
+	case c.cmd.is(flagExec):
+		cl.planExec(plan)
+	case len(plan.Keys) == 0 && plan.Access&engine.AllKeys == 0:
+		c.tx = nil
+		if err := c.invoke(); errors.Is(err, errBlocked) {
+			cl.block(w)
+		}
+		return 1
+	case c.requestBytes >= w.blobBytes && c.cmd.is(flagSetsStrings) && !c.inline:
+		plan.Values = c.args[2:]
+	}
+	tx, err := cl.session.Begin(plan)
+	if err != nil {
+		return cl.cannotBegin(w, i, err)
+	}
+	c.tx, ran = tx, 1
+	if err := c.invoke(); err != nil && errors.Is(err, errBlocked) {
+		cl.block(w)
+	} else if b.pairsWithRevision(i) && !cl.in(repliesOff|skipThisReply) {
+		next := &b.requests[i+1]
+		c.cmd, c.args, ran = next.cmd, b.args[next.firstArg:next.endArg], 2
+		_ = c.invoke() // The reply carries any error.
+	}
+	w.end(tx, cl.session)
+	return ran
+}
+
+func (cl *client) cannotBegin(w *worker, i int, err error) (ran int) {
+	if !errors.Is(err, engine.ErrWait) {
+		cl.reject(w, err)
+		return 1
+	}
+	if b := &w.batch; b.db == cl.DB {
+		cl.session.Preload(b.keys[b.requests[i].endKey:])
+	}
+	cl.conn.Park()
+	w.parked = true
+	return 0
+}
+
+// end closes a transaction that handlers have run in.
+func (w *worker) end(tx *engine.Tx, session *engine.Session) {
+	if len(w.messages) > 0 {
+		w.deliverMessages(session.Seen())
+	}
+	if w.overran {
+		w.overran = false
+		w.server.setAttention(scriptOverran, false)
+	}
+	tx.End()
+	w.arena = w.arena[:0]
+}
+
+// refuseHTTP closes a connection that a web page may have been tricked into
+// making, before the body of its request can run as commands.
+func (cl *client) refuseHTTP() {
+	cl.conn.Close()
+	cl.server.gauges.warnOfHTTP.Do(func() {
+		cl.server.config.Logger.Warn("closed a connection that sent HTTP to the RESP port", "peer", cl.conn.RemoteAddr())
+	})
+}
