@@ -2,6 +2,7 @@ package resp
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -23,6 +24,11 @@ func is(arg []byte, word string) bool {
 		}
 	}
 	return true
+}
+
+// mentions reports whether any argument is word.
+func (c *call) mentions(word string) bool {
+	return slices.ContainsFunc(c.args[1:], func(arg []byte) bool { return is(arg, word) })
 }
 
 func parseInt(arg []byte) (int64, error) {

@@ -36,7 +36,7 @@ func (cl *client) Serve(in []byte) (consumed int) {
 				cl.heldUntil = 0
 			}
 		}
-		if cl.suspended == nil && !w.parked && (consumed == len(in) || cl.conn.Ready()) {
+		if cl.suspended != nil || !w.parked && (consumed == len(in) || cl.conn.Ready()) {
 			cl.session.Idle()
 		}
 	}
@@ -83,7 +83,9 @@ func (cl *client) dispatch(w *worker, i int, in []byte) (ran int) {
 	}
 	cl.borrowOutput(w)
 	if r.cmd != nil && cl.mode == 0 && cl.server.attention.Load() == 0 {
-		ran = cl.execute(w, i)
+		if ran = cl.execute(w, i); cl.in(skipNextReply) {
+			cl.finishCommand(r.cmd)
+		}
 	} else {
 		ran = cl.dispatchWithCare(w, i)
 	}
@@ -107,7 +109,7 @@ func (cl *client) dispatchWithCare(w *worker, i int) (ran int) {
 	switch err := cl.refusal(c, access); {
 	case err != nil:
 		cl.reject(w, err)
-	case cl.isPaused(cmd, w.clock):
+	case cl.isPaused(cmd):
 		return 0
 	case cl.in(inMulti) && !cmd.is(flagImmediate):
 		if err := cl.queue(c, access); err != nil {
@@ -245,7 +247,7 @@ func (w *worker) end(tx *engine.Tx, session *engine.Session) {
 // making, before the body of its request can run as commands.
 func (cl *client) refuseHTTP() {
 	cl.conn.Close()
-	cl.server.gauges.warnOfHTTP.Do(func() {
+	cl.server.warnOfHTTP.Do(func() {
 		cl.server.config.Logger.Warn("closed a connection that sent HTTP to the RESP port", "peer", cl.conn.RemoteAddr())
 	})
 }

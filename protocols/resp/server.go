@@ -13,15 +13,17 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"kvsidecar/engine"
+	"kvsidecar/fork"
 	"kvsidecar/protocols/access"
 	"kvsidecar/protocols/loop"
 )
 
-// Config is what a Server needs. Store, Loops and Access are required.
+// Config is what a Server needs. Store, Loops, Access and Fork are required.
 type Config struct {
 	Store  *engine.Store
 	Loops  *loop.Server
 	Access *access.Policy
+	Fork *fork.Driver
 	Logger hclog.Logger
 
 	Version      string // Ours, not the Redis version that we speak.
@@ -75,6 +77,8 @@ type Server struct {
 	slowLog  slowLog
 	latency  latencyLog
 	gauges   gauges
+
+	warnOfHTTP sync.Once
 }
 
 // Bits of Server.attention.

@@ -48,7 +48,6 @@ type worker struct {
 	arena      []byte
 	wait       wait      // What the handler that returned errBlocked waits for.
 	messages   []message // Published inside the open transaction.
-	encoded    reply.Writer
 	overran    bool
 	parked bool // The request at hand waits for the store.
 	nested *worker // Serves the others while a script overruns.

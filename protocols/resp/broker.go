@@ -1,0 +1,171 @@
+package resp
+
+import (
+	"bytes"
+	"sync"
+	"sync/atomic"
+
+	"kvsidecar/engine"
+	"kvsidecar/protocols/resp/glob"
+	"kvsidecar/protocols/resp/reply"
+)
+
+// A channelKind is one of the three separate spaces of subscriptions.
+type channelKind int
+
+const (
+	plainChannel channelKind = iota
+	patternChannel
+	shardChannel
+	channelKinds
+)
+
+// The words of each kind's frames.
+var channelWords = [channelKinds]struct{ subscribe, unsubscribe, message string }{
+	{"subscribe", "unsubscribe", "message"},
+	{"psubscribe", "punsubscribe", "pmessage"},
+	{"ssubscribe", "sunsubscribe", "smessage"},
+}
+
+// A channel is a name or a pattern with its subscribers.
+type channel struct {
+	name        []byte
+	subscribers []*client
+	places      map[*client]int // In subscribers.
+}
+
+// broker routes messages. One lock covers delivery, so that all subscribers get
+// messages in the same order, and none arrives after its UNSUBSCRIBE.
+type broker struct {
+	mu       sync.Mutex
+	channels [channelKinds]map[string]*channel
+	frame    reply.Writer
+	name     []byte // Scratch for a notification's channel.
+	observer observer
+	events   atomic.Uint32 // A notifyMask; written under mu.
+}
+
+func (b *broker) init(s *Server) {
+	for kind := range b.channels {
+		b.channels[kind] = map[string]*channel{}
+	}
+	b.frame.RESP3 = true
+	b.observer = observer{store: s.store, fn: b.observe}
+}
+
+func (b *broker) subscribe(cl *client, kind channelKind, name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	ch := b.channels[kind][name]
+	if ch == nil {
+		ch = &channel{name: []byte(name), places: map[*client]int{}}
+		b.channels[kind][name] = ch
+	}
+	ch.places[cl] = len(ch.subscribers)
+	ch.subscribers = append(ch.subscribers, cl)
+	b.updateObserverLocked()
+}
+
+func (b *broker) unsubscribe(cl *client, kind channelKind, name string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	ch := b.channels[kind][name]
+	place, last := ch.places[cl], len(ch.subscribers)-1
+	moved := ch.subscribers[last]
+	ch.subscribers[place], ch.places[moved] = moved, place
+	ch.subscribers[last], ch.subscribers = nil, ch.subscribers[:last]
+	if delete(ch.places, cl); last == 0 {
+		delete(b.channels[kind], name)
+	}
+	b.updateObserverLocked()
+}
+
+// A message is on its way to a plain or a shard channel.
+type message struct {
+	kind          channelKind
+	channel, text []byte
+}
+
+// audienceLocked visits the channel and the patterns that a message reaches.
+func (b *broker) audienceLocked(m message, visit func(channelKind, *channel)) (receivers int) {
+	if ch := b.channels[m.kind][string(m.channel)]; ch != nil {
+		receivers += len(ch.subscribers)
+		visit(m.kind, ch)
+	}
+	if m.kind == shardChannel || len(b.channels[patternChannel]) == 0 {
+		return receivers
+	}
+	for _, pattern := range b.channels[patternChannel] {
+		if glob.Match(pattern.name, m.channel) {
+			receivers += len(pattern.subscribers)
+			visit(patternChannel, pattern)
+		}
+	}
+	return receivers
+}
+
+// publishLocked sends a message that must not leave before the store releases seq.
+func (b *broker) publishLocked(m message, seq engine.Seq) (receivers int) {
+	return b.audienceLocked(m, func(kind channelKind, ch *channel) {
+		frame := restart(&b.frame)
+		if kind == patternChannel {
+			frame.Push(4)
+			frame.BulkString(channelWords[kind].message)
+			frame.Bulk(ch.name)
+		} else {
+			frame.Push(3)
+			frame.BulkString(channelWords[kind].message)
+		}
+		frame.Bulk(m.channel)
+		frame.Bulk(m.text)
+		for _, cl := range ch.subscribers {
+			cl.push(frame.Buf, seq)
+		}
+	})
+}
+
+// restart empties a writer that is kept for encoding pushes.
+func restart(w *reply.Writer) *reply.Writer {
+	if w.Buf = w.Buf[:0]; cap(w.Buf) > 64<<10 {
+		w.Buf = nil
+	}
+	return w
+}
+
+// push sends a frame of strings, which differs between the versions only in its
+// first byte. It is safe from any goroutine that owns frame.
+func (cl *client) push(frame []byte, seq engine.Seq) {
+	if frame[0] = '*'; cl.speaksRESP3.Load() {
+		frame[0] = '>'
+	}
+	cl.conn.Push(frame, seq)
+}
+
+// publish returns the number of receivers. Inside a transaction the message waits
+// for the end, when it is known which writes must be logged before it leaves.
+func (c *call) publish(m message) int {
+	b := &c.server.pubsub
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if c.origin == fromClient {
+		return b.publishLocked(m, c.client.Seen())
+	}
+	receivers := b.audienceLocked(m, func(channelKind, *channel) {})
+	if receivers > 0 {
+		c.worker.messages = append(c.worker.messages, message{m.kind, bytes.Clone(m.channel), bytes.Clone(m.text)})
+	}
+	return receivers
+}
+
+// deliverMessages runs while the transaction holds its locks, which keeps
+// messages in the order of the writes that they tell of.
+func (w *worker) deliverMessages(seq engine.Seq) {
+	b := &w.server.pubsub
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, m := range w.messages {
+		b.publishLocked(m, seq)
+	}
+	clear(w.messages)
+	w.messages = emptied(w.messages)
+}
