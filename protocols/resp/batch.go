@@ -31,11 +31,11 @@ type batch struct {
 
 // parsed is one request. It holds offsets because the batch's slices may move.
 type parsed struct {
-	cmd                *command // Nil if lookup refuses it.
-	firstArg, endArg   int
-	firstKey, endKey   int
-	start, end         int // In the input.
-	access             engine.Access
+	cmd              *command // Nil if lookup refuses it.
+	firstArg, endArg int
+	firstKey, endKey int
+	start, end       int // In the input.
+	access           engine.Access
 }
 
 // parseBatch fills the worker's batch from the front of in.

@@ -22,9 +22,9 @@ type call struct {
 	client *client
 	worker *worker
 
-	origin origin
+	origin       origin
 	requestBytes int
-	inline bool
+	inline       bool
 }
 
 // origin says on whose behalf a handler runs.
@@ -47,10 +47,10 @@ func (c *call) scratch(size int) []byte { return c.worker.scratch(size) }
 
 // A wait is what a blocking command waits for.
 type wait struct {
-	keys    []engine.Key  // Among the call's keys.
-	holding engine.Type   // The handler runs again when one of them changes and holds this type,
-	orGone  bool          // or, if this is set, when one is deleted or takes another type.
-	timeout time.Duration // Zero waits for ever.
+	keys      []engine.Key        // Among the call's keys.
+	holding   engine.Type         // The handler runs again when one of them changes and holds this type,
+	orGone    bool                // or, if this is set, when one is deleted or takes another type.
+	timeout   time.Duration       // Zero waits for ever.
 	onTimeout func(*reply.Writer) // Nil replies with a null array.
 }
 

@@ -48,10 +48,10 @@ type client struct {
 
 // profile is the plain part of a client's state.
 type profile struct {
-	DB                          int
-	RESP3                       bool
+	DB                            int
+	RESP3                         bool
 	Name, Library, LibraryVersion string
-	NoEvict, NoTouch            bool
+	NoEvict, NoTouch              bool
 }
 
 // mode holds the states that take a client off the dispatcher's short path.

@@ -50,7 +50,7 @@ func (s *commandStats) add(other *commandStats) {
 type tally struct {
 	calls, failed, rejected int32
 	untimed                 int32 // Calls since the last timing.
-	unreported int32 // Calls since Config.Timed was last told.
+	unreported              int32 // Calls since Config.Timed was last told.
 	listed, sampled         bool
 }
 

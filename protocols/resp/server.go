@@ -23,7 +23,7 @@ type Config struct {
 	Store  *engine.Store
 	Loops  *loop.Server
 	Access *access.Policy
-	Fork *fork.Driver
+	Fork   *fork.Driver
 	Logger hclog.Logger
 
 	Version      string // Ours, not the Redis version that we speak.

@@ -43,14 +43,14 @@ type worker struct {
 
 	spareKeys  []engine.Key // For a request whose keys are not in the batch.
 	scriptKeys []engine.Key
-	wakeKeys []engine.Key
+	wakeKeys   []engine.Key
 	spareMulti *multiBlock
 	arena      []byte
 	wait       wait      // What the handler that returned errBlocked waits for.
 	messages   []message // Published inside the open transaction.
 	overran    bool
-	parked bool // The request at hand waits for the store.
-	nested *worker // Serves the others while a script overruns.
+	parked     bool    // The request at hand waits for the store.
+	nested     *worker // Serves the others while a script overruns.
 
 	blobBytes  int
 	replyBytes int64         // Reserved for out until the loop takes it over.
