@@ -12,15 +12,17 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"kvsidecar/cmd/kvbench/forkbench"
 	"kvsidecar/cmd/kvbench/servers"
 )
 
 type commandLine struct {
 	servers.Programs
 
-	Compare   compareCommand   `cmd:"" default:"withargs" help:"Run loads against kvsidecar and its peers, and print the ratios."`
-	Memory    memoryCommand    `cmd:"" help:"Measure kvsidecar's memory and pauses, when idle and as keys are added."`
-	EmptyHTTP emptyHTTPCommand `cmd:"" name:"empty-http" hidden:""`
+	Compare   compareCommand    `cmd:"" default:"withargs" help:"Run loads against kvsidecar and its peers, and print the ratios."`
+	Memory    memoryCommand     `cmd:"" help:"Measure kvsidecar's memory and pauses, when idle and as keys are added."`
+	Fork      forkbench.Command `cmd:"" help:"Measure what servers cost a copy-on-write volume. Needs root."`
+	EmptyHTTP emptyHTTPCommand  `cmd:"" name:"empty-http" hidden:""`
 }
 
 func main() {
