@@ -1,0 +1,37 @@
+package glob
+
+import (
+	"bytes"
+	"strings"
+	"testing"
+)
+
+func TestMatch(t *testing.T) {
+	for _, c := range []struct {
+		pattern, text string
+		want          bool
+	}{
+		{"*", "a", true}, {"", "", true}, {"*", "", false}, {"a*", "a", true}, {"a**", "ab", true}, {"a?", "a", false},
+		{"*b*c", "abxbxc", true}, {"*b*c", "abxbxcx", false}, {"h[ae]llo", "hello", true}, {"h[^e]llo", "hello", false},
+		{"[z-a]", "m", true}, {"[a-c", "b", true}, {"[]", "a", false}, {"[^]", "a", true}, {`[\]]`, "]", true},
+		{`\*`, "*", true}, {`\*`, "a", false}, {`a\`, `a\`, true}, {"?", "é", false},
+		// Backtracking into every star would not finish.
+		{strings.Repeat("a*", 100) + "b", strings.Repeat("a", 1000), false},
+	} {
+		if got := Match([]byte(c.pattern), []byte(c.text)); got != c.want {
+			t.Errorf("Match(%q, %q) = %v", c.pattern, c.text, got)
+		}
+	}
+}
+
+func FuzzEveryMatchHasThePrefix(f *testing.F) {
+	f.Add([]byte(`a\*b*`), []byte("a*bc"))
+	f.Add([]byte(`a[b]*`), []byte("abc"))
+	f.Fuzz(func(t *testing.T, pattern, text []byte) {
+		prefix, only := Prefix(pattern)
+		matches, starts := Match(pattern, text), bytes.HasPrefix(text, prefix)
+		if matches && !starts || only && starts && len(text) > 0 && !matches {
+			t.Errorf("%q on %q: match %v, prefix %q, only %v", pattern, text, matches, prefix, only)
+		}
+	})
+}
