@@ -30,3 +30,17 @@ clean:
 bench: build
 	go build -o bin/kvbench ./cmd/kvbench
 	bin/kvbench --kvsidecar bin/kvsidecar $(ARGS)
+
+ARCHES ?= amd64 arm64
+.PHONY: package test-packages test-alerts
+
+package:
+	for arch in $(ARCHES); do GOARCH=$$arch $(GO_BUILD) -o dist/stage/kvsidecar-$$arch ./cmd/kvsidecar || exit; done
+	systemd/package/build.sh '$(VERSION)' $(ARCHES)
+
+test-packages:
+	systemd/package/test.sh $(ARGS)
+
+test-alerts:
+	promtool check rules health/monitoring/alerts.yml
+	promtool test rules health/monitoring/alerts_test.yml

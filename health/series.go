@@ -4,6 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"kvsidecar/engine"
+	"kvsidecar/fork"
 )
 
 // Operation counts one command's outcomes.
@@ -34,7 +35,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.requests(sources)
 	s.keys(&stats)
 	s.log(&stats)
-	s.ledger(&stats)
+	s.ledger(fork.NewLedger(stats))
 }
 
 func (s scrape) requests(sources *Sources) {
@@ -69,26 +70,20 @@ func (s scrape) log(stats *engine.Stats) {
 	s.gauge("kv_live_bytes", "Bytes on disk that current keys need.", stats.LiveBytes)
 }
 
-func (s scrape) ledger(stats *engine.Stats) {
-	var written int64
+func (s scrape) ledger(ledger fork.Ledger) {
 	for kind, bytes := range map[string]int64{
-		"log": stats.LogBytes, "blob": stats.BlobBytes, "footer": stats.FooterBytes, "compaction": stats.CompactionBytes,
+		"log": ledger.LogBytes, "blob": ledger.BlobBytes, "footer": ledger.FooterBytes, "compaction": ledger.CompactionBytes,
 	} {
 		s.counter("kv_disk_write_bytes_total", "Bytes written to the data directory.", bytes, "kind", kind)
-		written += bytes
 	}
-	var amplification float64
-	if stats.ClientBytes > 0 {
-		amplification = float64(written) / float64(stats.ClientBytes)
-	}
-	s.sample("kv_write_amplification", "Disk bytes over client bytes since start; 0 before the first write.", prometheus.GaugeValue, amplification)
-	s.counter("kv_client_write_bytes_total", "Bytes of keys, values and metadata written by clients.", stats.ClientBytes)
-	s.counter("kv_compaction_bytes_total", "Bytes copied by reclaim.", stats.CompactionBytes)
-	s.counter("kv_dirtied_blocks_total", "File blocks of 128 KiB written to, counted at each sync.", stats.DirtiedBlocks)
-	s.gauge("kv_inherited_bytes", "Bytes that were on disk at start and are still untouched.", stats.InheritedBytes)
-	s.counter("kv_blob_dedup_bytes_total", "Bytes not written because an equal blob was there.", stats.DedupBytes)
-	s.counter("kv_reclaim_runs_total", "Rounds of reclaim.", stats.ReclaimRuns)
-	s.counter("kv_reclaim_files_freed_total", "Segments and blobs removed by reclaim.", stats.ReclaimedFiles)
+	s.sample("kv_write_amplification", "Disk bytes over client bytes since start; 0 before the first write.", prometheus.GaugeValue, ledger.WriteAmplification)
+	s.counter("kv_client_write_bytes_total", "Bytes of keys, values and metadata written by clients.", ledger.ClientBytes)
+	s.counter("kv_compaction_bytes_total", "Bytes copied by reclaim.", ledger.CompactionBytes)
+	s.counter("kv_dirtied_blocks_total", "File blocks of 128 KiB written to, counted at each sync.", ledger.DirtiedBlocks)
+	s.gauge("kv_inherited_bytes", "Bytes that were on disk at start and are still untouched.", ledger.InheritedBytes)
+	s.counter("kv_blob_dedup_bytes_total", "Bytes not written because an equal blob was there.", ledger.DedupBytes)
+	s.counter("kv_reclaim_runs_total", "Rounds of reclaim.", ledger.ReclaimRuns)
+	s.counter("kv_reclaim_files_freed_total", "Segments and blobs removed by reclaim.", ledger.ReclaimedFiles)
 }
 
 // scrape takes the samples of one request. Labels are pairs of name and value.

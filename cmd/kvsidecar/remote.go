@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"strings"
 	"time"
 
 	"kvsidecar/cmd/kvsidecar/settings"
@@ -50,7 +51,7 @@ func (r *remote) settings(p process) (settings.Settings, error) {
 
 // call returns the body of a successful answer. Only the routes under /v1 need
 // the password, so the others work for a user who may not read it.
-func (r *remote) call(ctx context.Context, p process, method, route string, needsPassword bool) ([]byte, error) {
+func (r *remote) call(ctx context.Context, p process, method, route string) ([]byte, error) {
 	s, err := r.settings(p)
 	if err != nil {
 		return nil, err
@@ -69,7 +70,7 @@ func (r *remote) call(ctx context.Context, p process, method, route string, need
 	}
 	// In protected mode the server trusts no other name.
 	request.Host = "localhost"
-	if needsPassword && s.PasswordFile != "" {
+	if strings.HasPrefix(route, "/v1/") && s.PasswordFile != "" {
 		password, err := s.Password()
 		if err != nil {
 			return nil, err
@@ -87,6 +88,17 @@ func (r *remote) call(ctx context.Context, p process, method, route string, need
 		err = refusal(response.Status, body)
 	}
 	return body, err
+}
+
+func (r *remote) decode(ctx context.Context, p process, method, route string, answer any) error {
+	body, err := r.call(ctx, p, method, route)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(body, answer); err != nil {
+		return fmt.Errorf("the answer is not kvsidecar's (%w); check --http-address", err)
+	}
+	return nil
 }
 
 func refusal(status string, body []byte) error {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/alecthomas/kong"
 )
@@ -19,14 +20,19 @@ type Field struct {
 	Default   string // In words, if it is no value.
 	Live      bool
 
-	flag *kong.Flag
+	flag  *kong.Flag
+	value reflect.Value
 }
+
+// model is kong's reading of the tags: one flag for each field, in order.
+var model = sync.OnceValue(func() []*kong.Flag { return kong.Must(new(Settings), kong.NoDefaultHelp()).Model.Flags })
 
 // Fields lists the settings in the order of the manual. They read and write s.
 func (s *Settings) Fields() []Field {
-	var fields []Field
-	for _, flag := range kong.Must(s, kong.NoDefaultHelp()).Model.Flags {
-		fields = append(fields, fieldOf(flag))
+	fields := make([]Field, len(model()))
+	for i, flag := range model() {
+		fields[i] = fieldOf(flag)
+		fields[i].value = reflect.ValueOf(s).Elem().Field(i)
 	}
 	return fields
 }
@@ -46,6 +52,7 @@ func fieldOf(flag *kong.Flag) Field {
 		Default:   flag.Default + flag.Tag.Get("unset"),
 		Live:      flag.Tag.Has("live"),
 		flag:      flag,
+		value:     flag.Target,
 	}
 }
 
@@ -59,10 +66,10 @@ func Describe(value *kong.Value) string {
 }
 
 // Text is the value in a form that Set accepts.
-func (f Field) Text() string { return fmt.Sprint(f.flag.Target.Interface()) }
+func (f Field) Text() string { return fmt.Sprint(f.value.Interface()) }
 
 // Number is the value of a size, port or count.
-func (f Field) Number() int64 { return f.flag.Target.Int() }
+func (f Field) Number() int64 { return f.value.Int() }
 
 // Set parses text into the setting. The error does not say where text came from.
 func (f Field) Set(text string) error {
@@ -70,14 +77,14 @@ func (f Field) Set(text string) error {
 		text = strings.ToLower(text)
 	}
 	scan := kong.ScanFromTokens(kong.Token{Type: kong.FlagValueToken, Value: text})
-	if f.flag.Target.Kind() == reflect.Int {
+	if f.value.Kind() == reflect.Int {
 		// kong would read 010 as eight.
 		n, err := strconv.Atoi(text)
 		if err != nil {
 			return fmt.Errorf("%q is not a whole number; write plain digits", text)
 		}
-		f.flag.Target.SetInt(int64(n))
-	} else if err := f.flag.Mapper.Decode(&kong.DecodeContext{Value: f.flag.Value, Scan: scan}, f.flag.Target); err != nil {
+		f.value.SetInt(int64(n))
+	} else if err := f.flag.Mapper.Decode(&kong.DecodeContext{Value: f.flag.Value, Scan: scan}, f.value); err != nil {
 		return err
 	}
 	return f.check()
@@ -88,7 +95,7 @@ func (f Field) check() error {
 	if choices := f.flag.EnumSlice(); f.flag.Enum != "" && !slices.Contains(choices, f.Text()) {
 		return fmt.Errorf("%q is not one of %s", f.Text(), strings.Join(choices, ", "))
 	}
-	if f.flag.Tag.Has("unset") && f.flag.Target.IsZero() {
+	if f.flag.Tag.Has("unset") && f.value.IsZero() {
 		return nil
 	}
 	if limit, ok := f.bound("min"); ok && f.Number() < limit {

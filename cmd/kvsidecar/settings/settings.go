@@ -29,7 +29,7 @@ type Settings struct {
 
 	MemoryBytes    Size   `var:"KV_MEMORY_BYTES" group:"Limits" live:"" placeholder:"SIZE" min:"64KiB" default:"256MiB" help:"Memory for cached values."`
 	MaxMemoryBytes Size   `var:"KV_MAX_MEMORY_BYTES" group:"Limits" live:"" placeholder:"SIZE" min:"32MiB" unset:"half of the machine's memory, or 90% of a cgroup limit" help:"Memory for the whole process. Near it the cache shrinks; then the store is full."`
-	MaxDiskBytes   Size   `var:"KV_MAX_DISK_BYTES" group:"Limits" live:"" placeholder:"SIZE" min:"64MiB" unset:"the whole volume" help:"Disk space for the data directory."`
+	MaxDiskBytes   Size   `var:"KV_MAX_DISK_BYTES" group:"Limits" live:"" placeholder:"SIZE" min:"2MiB" unset:"the whole volume" help:"Disk space for the data directory."`
 	WhenFull       string `var:"KV_WHEN_FULL" group:"Limits" live:"" placeholder:"MODE" enum:"refuse,evict" default:"refuse" help:"refuse: writes that add data get -OOM or HTTP 507. evict: the coldest keys are dropped."`
 	MaxValueBytes  Size   `var:"KV_MAX_VALUE_BYTES" group:"Limits" live:"" placeholder:"SIZE" min:"1KiB" max:"512MiB" default:"64MiB" help:"The longest value, on every protocol."`
 	Databases      int    `var:"KV_DATABASES" group:"Limits" placeholder:"N" min:"1" max:"65536" default:"1024" help:"The range of SELECT and ns, and the most namespaces that may hold keys."`
@@ -64,9 +64,9 @@ type Settings struct {
 // already allows for the affinity mask and a cgroup's quota.
 var usableCPUs = runtime.GOMAXPROCS(0)
 
-// complete fills in the defaults that depend on the machine, and checks the
+// Complete fills in the defaults that depend on the machine, and checks the
 // settings that only make sense together.
-func (s *Settings) complete(getenv func(string) string) error {
+func (s *Settings) Complete(getenv func(string) string) error {
 	stateDir, _, _ := strings.Cut(getenv("STATE_DIRECTORY"), ":")
 	s.DataDir = cmp.Or(s.DataDir, stateDir, "kvsidecar-data")
 	s.Threads = cmp.Or(s.Threads, usableCPUs)
@@ -90,20 +90,20 @@ func (s *Settings) complete(getenv func(string) string) error {
 // TLSEverywhere reports whether the RESP, HTTP and compact ports speak TLS.
 func (s *Settings) TLSEverywhere() bool { return s.TLSCert != "" && s.TLSPort == 0 }
 
-// Reload returns s with the live settings of next, and the names of the other
-// settings that differ. It fails if next would turn TLS on or off: a port
-// cannot change what it speaks under its clients.
-func (s Settings) Reload(next Settings) (merged Settings, needRestart []string, err error) {
-	if (s.TLSCert == "") != (next.TLSCert == "") {
+// Reload returns s with the live settings that changed between two readings of
+// the sources, so that a change made by other means lasts until its own setting
+// is edited. It also names the settings that wait for a restart. It fails if
+// TLS would go on or off: a port cannot change what it speaks under its clients.
+func (s Settings) Reload(before, after Settings) (merged Settings, needRestart []string, err error) {
+	if (s.TLSCert == "") != (after.TLSCert == "") {
 		return s, nil, errors.New("turning TLS on or off (KV_TLS_CERT) needs a restart")
 	}
-	wanted := next.Fields()
+	was, wanted := before.Fields(), after.Fields()
 	for i, field := range s.Fields() {
-		switch {
-		case field.Text() == wanted[i].Text():
-		case field.Live:
-			field.flag.Target.Set(wanted[i].flag.Target)
-		default:
+		if field.Live && wanted[i].Text() != was[i].Text() {
+			field.value.Set(wanted[i].value)
+		}
+		if !field.Live && wanted[i].Text() != field.Text() {
 			needRestart = append(needRestart, field.Variables[0])
 		}
 	}

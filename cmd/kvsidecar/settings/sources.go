@@ -32,8 +32,12 @@ func GivenFlags(parsed *kong.Context) map[string]string {
 // depend on the machine.
 func Defaults() Settings {
 	var s Settings
-	if err := kong.ApplyDefaults(&s); err != nil {
-		panic(err)
+	for _, field := range s.Fields() {
+		if field.flag.HasDefault {
+			if err := field.Set(field.flag.Default); err != nil {
+				panic(err)
+			}
+		}
 	}
 	return s
 }
@@ -53,7 +57,7 @@ func (src Sources) Load() (Settings, error) {
 			return Settings{}, Error{err}
 		}
 	}
-	if err := s.complete(src.Getenv); err != nil {
+	if err := s.Complete(src.Getenv); err != nil {
 		return Settings{}, Error{err}
 	}
 	return s, nil

@@ -1,0 +1,128 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"kvsidecar/cmd/kvsidecar/servertest"
+)
+
+// through makes a command run by way of a shell that first runs prelude.
+func through(prelude string) func(*exec.Cmd) {
+	return func(cmd *exec.Cmd) {
+		cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", prelude + `; exec "$@"`, "sh"}, cmd.Args...)
+	}
+}
+
+func TestFewDescriptorsAreSharedOutSafely(t *testing.T) {
+	t.Parallel()
+	s := servertest.New(t)
+	s.Prepare = through("ulimit -n 256")
+	s.Start("--threads", "2", "--value-sep-threshold", "1kb", "--memory-bytes", "64kb", "--max-disk-bytes", "32mb")
+	client := s.Client(redis.Options{PoolSize: 1})
+	limit, err := strconv.Atoi(client.ConfigGet(t.Context(), "maxclients").Val()["maxclients"])
+	must(t, err)
+
+	var crowd []net.Conn
+	for i := 1; i < 300; i++ {
+		crowd = append(crowd, dial(t, s.RESP))
+		if i < limit {
+			exchange(t, crowd[i-1], "PING\r\n", "+PONG\r\n")
+		} else {
+			exchange(t, crowd[i-1], "", "-ERR max number of clients reached\r\n")
+		}
+	}
+	if output, status := s.Run("ready"); status != 0 {
+		t.Errorf("a probe beside the crowd: %s", output)
+	}
+	// More blobs than there are descriptors, and enough else to roll segments.
+	const blobs = 300
+	for i := range blobs {
+		must(t, client.Set(t.Context(), fmt.Sprint("blob", i), strings.Repeat(valueOf(i), 8), 0).Err())
+	}
+	fill(t, client, 20000)
+	for i := range blobs {
+		if got, err := client.Get(t.Context(), fmt.Sprint("blob", i)).Result(); got != strings.Repeat(valueOf(i), 8) {
+			t.Fatalf("blob %d: %v", i, err)
+		}
+	}
+
+	for _, conn := range crowd {
+		must(t, conn.Close())
+	}
+	servertest.Eventually(t, "room for a client", func() bool {
+		conn := dial(t, s.RESP)
+		defer conn.Close()
+		_, _ = io.WriteString(conn, "PING\r\n") // The reply tells.
+		reply, _ := bufio.NewReader(conn).ReadString('\n')
+		return reply == "+PONG\r\n"
+	})
+}
+
+func TestAnUnprivilegedUserWithLittleLockedMemory(t *testing.T) {
+	t.Parallel()
+	const keys, nobody = 2000, 65534
+	home, err := os.MkdirTemp("", "kvsidecar-home")
+	must(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(home) })
+	must(t, os.Chmod(home, 0o777))
+
+	s := servertest.New(t)
+	s.Env = append(s.Env, "KV_DATA_DIR=")
+	s.Prepare = func(cmd *exec.Cmd) {
+		through("ulimit -l 64")(cmd)
+		cmd.Dir = home
+		if os.Geteuid() == 0 {
+			cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
+		}
+	}
+	fill(t, s.Start().Client(redis.Options{}), keys)
+	for range 3 {
+		s.Kill()
+		requireFilled(t, s.Start().Client(redis.Options{}), keys)
+	}
+	s.Stop()
+	_, err = os.Stat(filepath.Join(home, "kvsidecar-data"))
+	must(t, err)
+
+	s.Launch("--data-dir", "/usr/kvsidecar-data")
+	if status := s.Wait(); status != exitBadInput || !strings.Contains(s.Log(), "--data-dir") {
+		t.Errorf("a forbidden directory: status %d and %q", status, s.Log())
+	}
+}
+
+func residentMiB(t *testing.T, s *servertest.Server) int {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.Pid()))
+	must(t, err)
+	kib, err := strconv.Atoi(string(regexp.MustCompile(`VmRSS:\s*(\d+)`).FindSubmatch(status)[1]))
+	must(t, err)
+	return kib >> 10
+}
+
+func TestMemoryIsSmallAtRestAndGivenBack(t *testing.T) {
+	t.Parallel()
+	const cacheMiB, allowanceMiB = 32, 48
+	s := servertest.New(t).Start("--threads", "2", "--memory-bytes", fmt.Sprint(cacheMiB, "mb"))
+	if got := residentMiB(t, s); got >= 20 {
+		t.Errorf("an empty server takes %d MiB", got)
+	}
+	client, value := s.Client(redis.Options{}), make([]byte, 64<<10)
+	for i := range 2000 {
+		must(t, client.Set(t.Context(), strconv.Itoa(i%1000), value, 0).Err())
+	}
+	servertest.Eventually(t, "memory to fit the cache", func() bool { return residentMiB(t, s) <= cacheMiB+allowanceMiB })
+	must(t, client.FlushAll(t.Context()).Err())
+	servertest.Eventually(t, "memory to go back", func() bool { return residentMiB(t, s) < cacheMiB })
+}
