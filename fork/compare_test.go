@@ -79,7 +79,8 @@ func byGarbage(l *modelLog) {
 	for {
 		s := State{Limits: Limits{SealedThreshold: DefaultSealedThreshold}, PaidBytes: int64(l.copied * modelRecordBytes)}
 		s.SegmentBytes, s.LoggedBytes = mib, int64(l.written*modelRecordBytes)
-		for id, segment := range l.sealed {
+		for _, id := range slices.Sorted(maps.Keys(l.sealed)) {
+			segment := l.sealed[id]
 			s.Segments = append(s.Segments, engine.Segment{ID: id, Bytes: int64(len(segment.keys) * modelRecordBytes), LiveBytes: int64(segment.live * modelRecordBytes)})
 		}
 		d := Decide(s)

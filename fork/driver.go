@@ -1,9 +1,11 @@
 package fork
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -60,7 +62,8 @@ type Driver struct {
 	state        State
 	lastWrite    time.Time
 	stalledUntil time.Time
-	avoided      map[engine.SegmentID]time.Time
+	notes        map[engine.SegmentID]segmentNote
+	surveys      int64
 	inFullPass   bool
 	refusing     bool
 	fruitless    int // steps in a row that freed nothing
@@ -79,8 +82,7 @@ func New(store *engine.Store, opts Options) (*Driver, error) {
 	survey := store.Survey()
 	d := &Driver{
 		store: store, opts: opts, segmentBytes: survey.SegmentBytes,
-		wake:    make(chan struct{}, 1),
-		avoided: map[engine.SegmentID]time.Time{},
+		wake: make(chan struct{}, 1),
 	}
 	if opts.Clock == nil {
 		d.opts.Clock = time.Now
@@ -234,13 +236,29 @@ func (d *Driver) observe() {
 		}
 	}
 	s.Stalled = now.Before(d.stalledUntil)
-	s.Segments = nil
-	for _, segment := range survey.Segments {
-		if segment.LiveBytes == 0 || !now.Before(d.avoided[segment.ID]) {
-			delete(d.avoided, segment.ID)
-			s.Segments = append(s.Segments, segment)
-		}
+	s.Segments = slices.DeleteFunc(d.oldestFirst(survey.Segments), func(segment engine.Segment) bool {
+		return segment.LiveBytes > 0 && now.Before(d.notes[segment.ID].avoidUntil)
+	})
+}
+
+// segmentNote is what the driver remembers about a segment.
+type segmentNote struct {
+	firstSurvey int64
+	avoidUntil  time.Time
+}
+
+// oldestFirst sorts segments by when they appeared. Their IDs do not tell, since
+// reclaim numbers its own apart.
+func (d *Driver) oldestFirst(segments []engine.Segment) []engine.Segment {
+	d.surveys++
+	notes := make(map[engine.SegmentID]segmentNote, len(segments))
+	for _, segment := range segments {
+		notes[segment.ID] = cmp.Or(d.notes[segment.ID], segmentNote{firstSurvey: d.surveys})
 	}
+	d.notes = notes
+	return slices.SortedFunc(slices.Values(segments), func(a, b engine.Segment) int {
+		return cmp.Or(cmp.Compare(notes[a.ID].firstSurvey, notes[b.ID].firstSurvey), cmp.Compare(a.Newest, b.Newest), cmp.Compare(a.ID, b.ID))
+	})
 }
 
 var errFruitless = errors.New("no step frees any space")
@@ -300,7 +318,8 @@ func (d *Driver) fail(step Step, err error) {
 	d.stalledUntil = now.Add(stallFor)
 	// Leaving out one segment at a time gets past a damaged one.
 	if len(step.Job.Segments) > 0 && errors.Is(err, engine.ErrDamaged) {
-		d.avoided[step.Job.Segments[0]] = now.Add(avoidFor)
+		id := step.Job.Segments[0]
+		d.notes[id] = segmentNote{firstSurvey: d.notes[id].firstSurvey, avoidUntil: now.Add(avoidFor)}
 	}
 	if d.inFullPass {
 		d.endFullPass(err)
@@ -319,9 +338,9 @@ func (d *Driver) beginFullPass() {
 		}
 		survey = d.store.Survey()
 	}
-	d.state.FullPass = FullPass{FoldBytes: survey.DiskBytes}
+	d.state.FullPass = FullPass{Segments: map[engine.SegmentID]bool{}, FoldBytes: survey.DiskBytes}
 	for _, segment := range survey.Segments {
-		d.state.FullPass.Through = max(d.state.FullPass.Through, segment.ID)
+		d.state.FullPass.Segments[segment.ID] = true
 	}
 }
 

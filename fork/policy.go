@@ -26,6 +26,7 @@ const (
 
 // State is all that the policy knows.
 type State struct {
+	// Survey lists its segments in the order in which they were sealed.
 	engine.Survey
 	Limits
 	// VolumeBytes is the size at which the directory would fill its volume, or
@@ -41,10 +42,10 @@ type State struct {
 	Stalled bool
 }
 
-// FullPass covers the segments up to Through, and folds up to FoldBytes of
-// collections. Both bounds let it end while clients go on writing.
+// FullPass covers the segments that there were at its start, and folds up to
+// FoldBytes of collections. Both bounds let it end while clients go on writing.
 type FullPass struct {
-	Through   engine.SegmentID
+	Segments  map[engine.SegmentID]bool
 	FoldBytes int64
 }
 
@@ -104,15 +105,15 @@ func Decide(s State) Decision {
 
 type policy struct {
 	State
-	liveBytes, garbageBytes int64 // of the sealed segments
+	emptiest                []engine.Segment // in order of the share that is live
+	liveBytes, garbageBytes int64            // of the sealed segments
 	creditBytes             int64
 }
 
-// newPolicy orders the segments by the share of them that is live.
 func newPolicy(s State) *policy {
 	p := &policy{State: s, creditBytes: s.LoggedBytes - s.PaidBytes}
-	p.Segments = slices.SortedFunc(slices.Values(s.Segments), func(a, b engine.Segment) int {
-		return cmp.Or(cmp.Compare(a.LiveBytes*b.Bytes, b.LiveBytes*a.Bytes), cmp.Compare(a.ID, b.ID))
+	p.emptiest = slices.SortedStableFunc(slices.Values(s.Segments), func(a, b engine.Segment) int {
+		return cmp.Compare(a.LiveBytes*b.Bytes, b.LiveBytes*a.Bytes)
 	})
 	for _, segment := range s.Segments {
 		p.liveBytes += segment.LiveBytes
@@ -152,7 +153,7 @@ func (p *policy) gather(action Action, candidates []engine.Segment, budgetBytes 
 }
 
 func (p *policy) drop() Step {
-	step := p.gather(Drop, p.Segments, 0, func(Step, engine.Segment) bool { return true })
+	step := p.gather(Drop, p.emptiest, 0, func(Step, engine.Segment) bool { return true })
 	if p.DeadBlobBytes > 0 {
 		step.Action = Drop
 		step.FreeBytes += p.DeadBlobBytes
@@ -188,7 +189,7 @@ func (p *policy) makeRoom() Step {
 	if short <= 0 || p.SealedThreshold == 0 {
 		return Step{}
 	}
-	step := p.gather(MakeRoom, p.Segments, math.MaxInt64, func(step Step, s engine.Segment) bool {
+	step := p.gather(MakeRoom, p.emptiest, math.MaxInt64, func(step Step, s engine.Segment) bool {
 		return step.FreeBytes < short && garbage(s) > s.Bytes/limitGainDivisor
 	})
 	if step.Action == Rest && short >= p.SegmentBytes && p.TailBytes-p.TailLiveBytes > p.SegmentBytes/2 {
@@ -200,7 +201,7 @@ func (p *policy) makeRoom() Step {
 func (p *policy) evict(shortBytes int64) Step {
 	if !p.MemoryFull && p.SealedThreshold > 0 {
 		budget := min(p.creditBytes, p.LoggedBytes/evictCreditDivisor-p.PaidBytes)
-		step := p.gather(Clean, p.Segments, budget, func(step Step, s engine.Segment) bool {
+		step := p.gather(Clean, p.emptiest, budget, func(step Step, s engine.Segment) bool {
 			return step.FreeBytes < shortBytes && s.LiveBytes < s.Bytes/2
 		})
 		if step.Action != Rest {
@@ -215,7 +216,7 @@ func (p *policy) evict(shortBytes int64) Step {
 	}
 	// Keys spared for having been read move to a new segment, and so to the
 	// back of this queue.
-	oldest := slices.MinFunc(p.Segments, byAge)
+	oldest := p.Segments[0]
 	return Step{Action: MakeRoom, Job: engine.Job{Segments: []engine.SegmentID{oldest.ID}, Evict: true}, FreeBytes: oldest.Bytes}
 }
 
@@ -241,8 +242,8 @@ func (p *policy) compact() Step {
 	if step := p.foldWithin(Compact, p.FullPass.FoldBytes); step.Action != Rest {
 		return step
 	}
-	return p.gather(Compact, p.Segments, math.MaxInt64, func(_ Step, s engine.Segment) bool {
-		return s.ID <= p.FullPass.Through && garbage(s) > s.Bytes/fullPassGainDivisor
+	return p.gather(Compact, p.emptiest, math.MaxInt64, func(_ Step, s engine.Segment) bool {
+		return p.FullPass.Segments[s.ID] && garbage(s) > s.Bytes/fullPassGainDivisor
 	})
 }
 
@@ -275,14 +276,12 @@ func (p *policy) clean() Step {
 // age. A young segment is still emptying by itself and gets cheaper with
 // waiting, whereas the garbage in an old one holds its space for good.
 func (p *policy) byBenefit() []engine.Segment {
-	newest := slices.MaxFunc(p.Segments, byAge).ID
-	benefit := func(s engine.Segment) float64 {
-		return math.Sqrt(float64(newest-s.ID+1)) * float64(garbage(s)) / float64(s.LiveBytes+1)
+	benefit := make(map[engine.SegmentID]float64, len(p.Segments))
+	for i, s := range p.Segments {
+		benefit[s.ID] = math.Sqrt(float64(len(p.Segments)-i)) * float64(garbage(s)) / float64(s.LiveBytes+1)
 	}
-	return slices.SortedStableFunc(slices.Values(p.Segments), func(a, b engine.Segment) int { return cmp.Compare(benefit(b), benefit(a)) })
+	return slices.SortedStableFunc(slices.Values(p.Segments), func(a, b engine.Segment) int { return cmp.Compare(benefit[b.ID], benefit[a.ID]) })
 }
-
-func byAge(a, b engine.Segment) int { return cmp.Compare(a.ID, b.ID) }
 
 func (p *policy) merge() Step {
 	tiny := slices.DeleteFunc(slices.Clone(p.Segments), func(s engine.Segment) bool {

@@ -54,7 +54,7 @@ func TestDecide(t *testing.T) {
 		{name: "full and failing", liveMiB: dirty, change: func(s *State) { atLimit(s); s.Stalled = true }, refuse: true},
 		{name: "a cache drops the oldest", liveMiB: []int64{16, 12}, change: func(s *State) { atLimit(s); s.WhenFull = Evict }, action: MakeRoom, segments: []engine.SegmentID{1}},
 		{name: "unless copying is cheap", liveMiB: []int64{16, 1}, change: func(s *State) { atLimit(s); s.WhenFull, s.LoggedBytes = Evict, 8*mib }, action: Clean, segments: []engine.SegmentID{2}},
-		{name: "full pass", liveMiB: []int64{15, 16, 15}, change: func(s *State) { s.LoggedBytes, s.FullPass.Through = 0, 2 }, action: Compact, segments: []engine.SegmentID{1}},
+		{name: "full pass", liveMiB: []int64{15, 16, 15}, change: func(s *State) { s.LoggedBytes, s.FullPass.Segments = 0, map[engine.SegmentID]bool{1: true, 2: true} }, action: Compact, segments: []engine.SegmentID{1}},
 		{name: "fold", change: func(s *State) { s.FoldBytes = mib }, action: Fold},
 		{name: "fold without credit", change: func(s *State) { s.FoldBytes, s.LoggedBytes = mib, mib-1 }},
 		{name: "a few tiny segments", liveMiB: slices.Repeat([]int64{1}, 31), change: tiny},
