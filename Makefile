@@ -4,7 +4,7 @@ PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 VERSION ?= $(shell systemd/package/version.sh)
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 
-.PHONY: build run test lint install clean
+.PHONY: build run test test-race lint install clean
 
 build:
 	$(GO_BUILD) -o bin/kvsidecar ./cmd/kvsidecar
@@ -15,8 +15,12 @@ run: build
 test:
 	go test ./...
 
+# The packages in which goroutines share state.
+test-race:
+	go test -race -short ./engine ./engine/disk/... ./fork ./health ./systemd ./protocols/loop ./protocols/resp ./protocols/rest ./protocols/compact
+
 lint:
-	go vet ./...
+	go vet -tags packages ./...
 	golangci-lint run ./...
 
 install: build

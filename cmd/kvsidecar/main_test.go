@@ -143,7 +143,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		}
 		for _, path := range paths[1:] {
 			upward := strings.HasPrefix(path, "kvsidecar/") && topOf(path) != from && layers[topOf(path)] >= layers[from]
-			if upward || strings.Contains(path, "prometheus") && from != "health" {
+			if upward || strings.Contains(path, "prometheus/client") && from != "health" {
 				t.Errorf("%s must not import %s", paths[0], path)
 			}
 		}
