@@ -67,6 +67,8 @@ func (s *Server) mergeParameters(given []Parameter) []Parameter {
 		integerParameter("slowlog-log-slower-than", &s.slowLog.thresholdMicros, -1),
 		integerParameter("slowlog-max-len", &s.slowLog.maxEntries, 0),
 		integerParameter("latency-monitor-threshold", &s.latency.thresholdMs, 0),
+		integerParameter("busy-reply-threshold", &s.scripts.busyAfterMs, 0),
+		integerParameter("lua-time-limit", &s.scripts.busyAfterMs, 0),
 		integerParameter("tracking-table-max-keys", &s.tracking.maxKeys, 0),
 	})
 	slices.SortStableFunc(all, func(a, b Parameter) int { return cmp.Compare(a.Name, b.Name) })

@@ -5,10 +5,11 @@ import (
 
 	"kvsidecar/engine"
 	"kvsidecar/engine/number"
+	"kvsidecar/protocols/resp/script"
 )
 
 // redisVersion is the Redis whose behaviour we follow. Clients pick features by it.
-const redisVersion = "7.4.0"
+const redisVersion = script.RedisVersion
 
 func init() {
 	const (

@@ -77,6 +77,7 @@ type Server struct {
 	slowLog  slowLog
 	latency  latencyLog
 	gauges   gauges
+	scripts  scripting
 
 	warnOfHTTP sync.Once
 }
@@ -107,6 +108,7 @@ func New(config Config) *Server {
 	s.pubsub.init(s)
 	s.tracking.init(s)
 	s.slowLog.init()
+	s.scripts.init(s)
 	s.parameters = s.mergeParameters(config.Parameters)
 	return s
 }

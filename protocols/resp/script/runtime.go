@@ -1,0 +1,164 @@
+// Package script runs Lua scripts and function libraries as Redis 7.4 does. It
+// knows no commands: a Host runs those.
+//
+// gopher-lua supplies the parser, the compiler and the virtual machine. Where
+// they depart from Lua 5.1, the syntax tree is rewritten before it is compiled.
+// The standard library is this package's own, because every function in it must
+// print numbers as C does, respect the limits and let a script be killed.
+//
+// Compile may be called from any goroutine. A Runtime runs one script at a time.
+package script
+
+import (
+	"math/rand/v2"
+	"time"
+
+	lua "github.com/yuin/gopher-lua"
+
+	"kvsidecar/protocols/resp/reply"
+)
+
+// Host is the server, as a running script sees it.
+type Host interface {
+	// Call runs a command and returns its encoded reply, which need last only
+	// until the next call. The bytes of each argument are the host's to keep.
+	Call(args [][]byte, resp3 bool) []byte
+	// Knows reports whether args name a command and have the right number of arguments.
+	Knows(args [][]byte) (known, wellFormed bool)
+	// Poll is called about once a millisecond. An error ends the script, which
+	// cannot catch it, and its text starts the reply.
+	Poll(running time.Duration) error
+	// Log records a message from redis.log.
+	Log(level LogLevel, message string)
+	// Limits returns the bounds now in force.
+	Limits() Limits
+}
+
+// LogLevel is the first argument of redis.log.
+type LogLevel int
+
+// The levels of redis.log.
+const (
+	LogDebug LogLevel = iota
+	LogVerbose
+	LogNotice
+	LogWarning
+)
+
+// Error is the text of an error reply, starting with its code.
+type Error string
+
+func (e Error) Error() string { return string(e) }
+
+// Runtime holds the sandbox, and what it reuses from one script to the next.
+type Runtime struct {
+	host    Host
+	root    *lua.LState
+	threads []*lua.LState // By depth of protected call; nil until needed.
+	depth   int
+	budget  budget
+
+	evalScope     scope
+	functionScope scope
+	loadingAPI    *lua.LTable // The only globals of a library while it loads.
+	scope         *scope      // Of the running script.
+	sealed        map[*lua.LTable]*lua.LTable
+	operators     []lua.LValue
+	null          *lua.LUserData
+
+	loading    *Library
+	resp3      bool
+	json       jsonOptions
+	random     uint64
+	coroutines map[*lua.LState]*coroutine
+	running    *coroutine
+
+	args  [][]byte
+	arena []byte
+	text  []byte // For functions that build a string without calling back into Lua.
+}
+
+// NewRuntime builds the sandbox.
+func NewRuntime() *Runtime {
+	r := &Runtime{
+		root:       lua.NewState(threadOptions(0)),
+		threads:    make([]*lua.LState, maxProtectedDepth),
+		sealed:     map[*lua.LTable]*lua.LTable{},
+		coroutines: map[*lua.LState]*coroutine{},
+		random:     rand.Uint64(),
+	}
+	r.budget.runtime = r
+	r.buildSandbox()
+	return r
+}
+
+// Eval runs a script and writes its result to out. After an error, out may hold
+// part of a reply.
+func (r *Runtime) Eval(host Host, s *Script, keys, args [][]byte, out *reply.Writer) error {
+	if s.runtime != r {
+		s.runtime, s.main = r, r.instantiate(s.proto, r.evalScope.env)
+	}
+	globals := r.evalScope.globals
+	globals.RawSetString("KEYS", r.stringTable(keys))
+	globals.RawSetString("ARGV", r.stringTable(args))
+	err := r.run(host, &r.evalScope, s.SHA, s.main, out)
+	globals.RawSetString("KEYS", lua.LFalse)
+	globals.RawSetString("ARGV", lua.LFalse)
+	return err
+}
+
+// Call runs a function of a library that this runtime loaded, as Eval runs a script.
+func (r *Runtime) Call(host Host, f *Function, keys, args [][]byte, out *reply.Writer) error {
+	return r.run(host, &r.functionScope, f.Name, f.callback, out, r.stringTable(keys), r.stringTable(args))
+}
+
+func (r *Runtime) run(host Host, in *scope, name string, main *lua.LFunction, out *reply.Writer, args ...lua.LValue) error {
+	r.begin(host, in)
+	defer r.end()
+	failed := r.protect(func(l *lua.LState) {
+		l.Push(main)
+		for _, arg := range args {
+			l.Push(arg)
+		}
+		l.Call(len(args), 1)
+		r.writeReply(out, l.Get(-1), len(out.Buf), 0)
+	})
+	if failed != nil {
+		return failed.reply(name)
+	}
+	return nil
+}
+
+func (r *Runtime) begin(host Host, in *scope) {
+	r.host, r.scope, r.resp3, r.json = host, in, false, defaultJSONOptions
+	r.budget.reset()
+}
+
+// retainedBytes is the largest buffer kept for the next script.
+const retainedBytes = 64 << 10
+
+func (r *Runtime) end() {
+	r.stopCoroutines()
+	if r.budget.polled() {
+		clear(r.threads) // Their stacks may have grown, and still point at the script's data.
+	}
+	if cap(r.text) > retainedBytes {
+		r.text = nil
+	}
+	r.host = nil
+}
+
+// stringTable copies strings into a Lua array, all in one allocation.
+func (r *Runtime) stringTable(items [][]byte) *lua.LTable {
+	r.text = r.text[:0]
+	for _, item := range items {
+		r.text = append(r.text, item...)
+	}
+	joined := string(r.text)
+	table := r.newArray(len(items))
+	for i, item := range items {
+		table.RawSetInt(i+1, lua.LString(joined[:len(item)]))
+		joined = joined[len(item):]
+	}
+	return table
+}
