@@ -28,6 +28,8 @@ contents:
   - { src: health/monitoring/alerts.yml, dst: /usr/share/kvsidecar/alerts.yml }
   - { src: health/monitoring/dashboard.json, dst: /usr/share/kvsidecar/dashboard.json }
   - { src: docs, dst: /usr/share/doc/kvsidecar, type: tree }
+  - { src: systemd/package/copyright, dst: /usr/share/doc/kvsidecar/copyright }
+  - { src: dist/stage/third-party-licences.gz, dst: /usr/share/doc/kvsidecar/third-party-licences.gz }
   - { src: dist/stage/changelog.Debian.gz, dst: /usr/share/doc/kvsidecar/changelog.Debian.gz, packager: deb }
   - { src: systemd/package/lintian-overrides, dst: /usr/share/lintian/overrides/kvsidecar, packager: deb }
 

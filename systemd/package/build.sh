@@ -11,6 +11,15 @@ manual man | gzip -9n >$stage/kvsidecar.1.gz
 manual bash >$stage/kvsidecar.bash
 manual env >$stage/kvsidecar.env
 
+# The modules in the binary ask that their notices travel with it.
+{
+	echo "std $(go env GOROOT)"
+	go list -deps -f '{{with .Module}}{{if not .Main}}{{.Path}} {{.Dir}}{{end}}{{end}}' ./cmd/kvsidecar | sort -u
+} | while read -r module dir; do
+	printf '\n==== %s\n\n' "$module"
+	find "$dir/" -maxdepth 1 -type f \( -iname 'licen[cs]e*' -o -name 'NOTICE*' \) -exec cat {} +
+done | gzip -9n >$stage/third-party-licences.gz
+
 # The last commit's time keeps the packages the same from build to build.
 SOURCE_DATE_EPOCH=$(git log -1 --format=%ct 2>/dev/null || date +%s)
 export SOURCE_DATE_EPOCH
