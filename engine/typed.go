@@ -6,6 +6,7 @@ import (
 	"kvsidecar/engine/list"
 	"kvsidecar/engine/set"
 	"kvsidecar/engine/sortedset"
+	"kvsidecar/engine/stream"
 )
 
 // Hash returns the hash at k, nil if k is missing, or ErrWrongType.
@@ -34,6 +35,13 @@ func (tx *Tx) SortedSet(k Key) (*sortedset.SortedSet, error) {
 	v, err := tx.Collection(k, TypeSortedSet)
 	z, _ := v.(*sortedset.SortedSet)
 	return z, err
+}
+
+// Stream returns the stream at k, nil if k is missing, or ErrWrongType.
+func (tx *Tx) Stream(k Key) (*stream.Stream, error) {
+	v, err := tx.Collection(k, TypeStream)
+	s, _ := v.(*stream.Stream)
+	return s, err
 }
 
 // Replace makes k hold v, a new collection that was built without a journal,

@@ -17,6 +17,9 @@ type Hash struct {
 	deadlines *sortedset.SortedSet // the fields that have one; nil if none does
 }
 
+// Flat reports whether the hash is packed in one block.
+func (h *Hash) Flat() bool { return h.fields.Flat() }
+
 // Len is the number of fields.
 func (h *Hash) Len() int {
 	if h == nil {

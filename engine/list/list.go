@@ -26,6 +26,9 @@ const (
 	Tail End = true
 )
 
+// Flat reports whether the list is packed in one block.
+func (l *List) Flat() bool { return l.elements.Flat() }
+
 // Len is the number of elements.
 func (l *List) Len() int {
 	if l == nil {

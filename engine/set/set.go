@@ -17,6 +17,9 @@ type Set struct {
 	unsorted bool // it has held something other than integers, or too many
 }
 
+// Flat reports whether the set is packed in one block.
+func (s *Set) Flat() bool { return s.members.Flat() }
+
 // Len is the number of members.
 func (s *Set) Len() int {
 	if s == nil {

@@ -55,6 +55,9 @@ func split(entry []byte) (member []byte, score float64) {
 	return entry[scoreBytes:], readKey(entry).score()
 }
 
+// Flat reports whether the set is packed in one block.
+func (z *SortedSet) Flat() bool { return z.ranked.Flat() }
+
 // Len is the number of members.
 func (z *SortedSet) Len() int {
 	if z == nil {

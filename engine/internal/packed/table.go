@@ -32,6 +32,9 @@ type Table struct {
 	meter Meter
 }
 
+// Flat reports whether the table is only one chunk.
+func (t *Table) Flat() bool { return t.large == nil }
+
 // Pair splits an entry of a table's chunk.
 func Pair(entry []byte) (key, value []byte) {
 	size, n := uint64(entry[0]), 1

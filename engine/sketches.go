@@ -1,0 +1,115 @@
+package engine
+
+import (
+	"slices"
+
+	"kvsidecar/engine/hyperloglog"
+)
+
+var eventPFAdd = &Operation{Class: ClassString, Name: "pfadd"}
+
+// maxSketchPatches is how many elements are worth a record each, instead of one
+// record of the whole dense sketch.
+const maxSketchPatches = 256
+
+// sketch returns the HyperLogLog at k, which must be loaded, or nil if k is missing.
+func (tx *Tx) sketch(k Key) (hyperloglog.Sketch, error) {
+	item, err := tx.Get(k)
+	if err != nil || !item.Exists() {
+		return nil, err
+	}
+	return hyperloglog.Parse(item.Value)
+}
+
+func editableSketch(s hyperloglog.Sketch) hyperloglog.Sketch {
+	if s == nil {
+		return hyperloglog.New()
+	}
+	return slices.Clone(s)
+}
+
+// AddToSketch counts elements in the HyperLogLog at k, and reports whether that
+// changed or created it.
+func (tx *Tx) AddToSketch(k Key, elements [][]byte) (bool, error) {
+	s, err := tx.sketch(k)
+	if err != nil {
+		return false, err
+	}
+	if s != nil && s.Dense() && s.Stale() && len(elements) <= maxSketchPatches {
+		return tx.patchSketch(k, s, elements)
+	}
+	changed := s == nil
+	s = editableSketch(s)
+	for _, element := range elements {
+		var raised bool
+		if s, raised, err = s.Add(hyperloglog.MarkOf(element)); err != nil {
+			return false, err
+		}
+		changed = changed || raised
+	}
+	if changed {
+		err = tx.Rewrite(k, s, eventPFAdd)
+	}
+	return changed, err
+}
+
+func (tx *Tx) patchSketch(k Key, s hyperloglog.Sketch, elements [][]byte) (changed bool, err error) {
+	for _, element := range elements {
+		if patch, offset := s.AppendPatch(nil, hyperloglog.MarkOf(element)); len(patch) > 0 {
+			item, err := tx.patchAndGet(k, offset, patch)
+			if err != nil {
+				return changed, err
+			}
+			s, changed = item.Value, true
+		}
+	}
+	if changed {
+		tx.Announce(k, eventPFAdd)
+	}
+	return changed, nil
+}
+
+func (tx *Tx) uniteSketches(u *hyperloglog.Union, keys []Key) error {
+	for _, k := range keys {
+		s, err := tx.sketch(k)
+		if s != nil {
+			err = u.Include(s)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// CountSketches estimates the distinct elements in the union of the HyperLogLogs at keys.
+func (tx *Tx) CountSketches(keys []Key) (int64, error) {
+	if len(keys) == 1 {
+		s, err := tx.sketch(keys[0])
+		if s == nil {
+			return 0, err
+		}
+		return s.Count()
+	}
+	var u hyperloglog.Union
+	if err := tx.uniteSketches(&u, keys); err != nil {
+		return 0, err
+	}
+	return u.Count(), nil
+}
+
+// MergeSketches makes the first key's HyperLogLog the union of them all.
+func (tx *Tx) MergeSketches(keys []Key) error {
+	var u hyperloglog.Union
+	if err := tx.uniteSketches(&u, keys); err != nil {
+		return err
+	}
+	s, err := tx.sketch(keys[0])
+	if err == nil {
+		s, err = u.AddTo(editableSketch(s))
+	}
+	if err != nil {
+		return err
+	}
+	return tx.Rewrite(keys[0], s, eventPFAdd)
+}
