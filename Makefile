@@ -48,3 +48,14 @@ test-packages:
 test-alerts:
 	promtool check rules health/monitoring/alerts.yml
 	promtool test rules health/monitoring/alerts_test.yml
+
+# Needs root, for loop devices. For ten times the keys: ARGS='--scale 10 --rate 0 --servers kvsidecar'.
+.PHONY: bench-fork
+bench-fork: build
+	go build -o bin/kvbench ./cmd/kvbench
+	bin/kvbench --kvsidecar bin/kvsidecar fork --chart bin/forks.svg $(ARGS)
+
+SOAK ?= 20m
+.PHONY: soak
+soak:
+	KV_SIM_TIME=$(SOAK) go test ./fork/simulation -run '^TestSimulation$$' -count 1 -timeout 0 -v

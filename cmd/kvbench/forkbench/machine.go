@@ -40,8 +40,8 @@ type machine struct {
 	// startedAt and mounted are the time and the traffic just before it started.
 	startedAt time.Time
 	mounted   traffic
-	// inherited is the fingerprint of the directory that it found.
-	inherited string
+	// inherited is the directory as it found it.
+	inherited map[string]fileState
 }
 
 func key(n int64) string { return fmt.Sprintf("key:%012d", n) }

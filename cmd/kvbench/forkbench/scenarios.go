@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
-	"strings"
 	"time"
 
 	"kvsidecar/fork"
@@ -96,8 +96,8 @@ func (l *lab) readingFork(ctx context.Context) error {
 			err = m.get(ctx, pick(i))
 		}
 		err = errors.Join(err, pause(ctx, quietFor), m.stop())
-		_, fingerprint, surveyErr := m.survey()
-		l.record(measure{"Files changed by a fork that boots, reads and stops", "%.0f", 0}, float64(changedLines(m.inherited, fingerprint)))
+		_, files, surveyErr := m.survey()
+		l.record(measure{"Files changed by a fork that boots, reads and stops", "%.0f", 0}, float64(changedFiles(m.inherited, files)))
 		return errors.Join(err, surveyErr)
 	})
 	name := "Blocks dirtied by it, beyond those of mounting"
@@ -105,17 +105,16 @@ func (l *lab) readingFork(ctx context.Context) error {
 	return err
 }
 
-// changedLines counts the files that came, went or changed.
-func changedLines(before, after string) int {
-	changed := map[string]bool{}
-	for _, pair := range [][2]string{{before, after}, {after, before}} {
-		for line := range strings.Lines(pair[0]) {
-			if name, _, _ := strings.Cut(line, "\t"); !strings.Contains(pair[1], line) {
-				changed[name] = true
-			}
+// changedFiles counts those that came, went or changed.
+func changedFiles(before, after map[string]fileState) (count int) {
+	all := maps.Clone(before)
+	maps.Copy(all, after)
+	for path := range all {
+		if before[path] != after[path] {
+			count++
 		}
 	}
-	return len(changed)
+	return count
 }
 
 func (l *lab) writingFork(ctx context.Context) error {

@@ -87,23 +87,42 @@ func (v volume) traffic() (t traffic, err error) {
 	return t, err
 }
 
-// survey returns the space that the data directory takes, and a text that
-// changes if any name, length or timestamp in it does.
-func (v volume) survey() (usedBytes int64, fingerprint string, err error) {
-	var text strings.Builder
-	err = filepath.WalkDir(v.dataDir(), func(path string, _ fs.DirEntry, err error) error {
+// fileState tells whether a file has changed.
+type fileState struct {
+	bytes               int64
+	atime, mtime, ctime unix.Timespec
+}
+
+// survey returns the space that the data directory takes, and its files.
+func (v volume) survey() (usedBytes int64, files map[string]fileState, err error) {
+	files = map[string]fileState{}
+	for paths := []string{v.dataDir()}; len(paths) > 0; paths = paths[1:] {
 		var stat unix.Stat_t
-		if err == nil {
-			err = unix.Lstat(path, &stat)
+		err := unix.Lstat(paths[0], &stat)
+		if err == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR {
+			paths, err = appendChildren(paths, paths[0])
 		}
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return 0, nil, err
 		}
 		usedBytes += stat.Blocks * sectorBytes
-		fmt.Fprintf(&text, "%s\t%d %v %v\n", path, stat.Size, stat.Mtim, stat.Ctim)
-		return err
-	})
-	return usedBytes, text.String(), err
+		files[paths[0]] = fileState{stat.Size, stat.Atim, stat.Mtim, stat.Ctim}
+	}
+	return usedBytes, files, nil
+}
+
+// appendChildren leaves the access time alone, or looking would dirty blocks.
+func appendChildren(paths []string, parent string) ([]string, error) {
+	dir, err := os.OpenFile(parent, os.O_RDONLY|unix.O_NOATIME, 0)
+	if err != nil {
+		return paths, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	for _, name := range names {
+		paths = append(paths, filepath.Join(parent, name))
+	}
+	return paths, err
 }
 
 // divergedBlocks counts the blocks in which two images of one size differ.
