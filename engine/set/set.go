@@ -38,7 +38,7 @@ func (s *Set) Add(j *collection.Journal, member []byte) bool {
 		return false
 	}
 	if !s.unsorted {
-		if n, ok := number.ParseInt(member); ok && s.members.Ordered() {
+		if n, ok := number.ParseInt(member); ok && s.members.Flat() {
 			at = at.Sorted(func(other []byte) bool {
 				m, _ := number.ParseInt(other)
 				return m < n
@@ -57,7 +57,7 @@ func (s *Set) Remove(j *collection.Journal, member []byte) bool {
 	at := s.members.Find(member)
 	if at.Found {
 		j.Op(opRemove).Bytes(member)
-		s.unsorted = s.unsorted || !s.members.Ordered()
+		s.unsorted = s.unsorted || !s.members.Flat()
 		s.members.Remove(at)
 	}
 	return at.Found

@@ -58,7 +58,7 @@ func (z *SortedSet) Sample(count int, distinct bool, visit func(member []byte, s
 
 // Scan visits about count members and returns the cursor to go on from, or 0 at the end.
 func (z *SortedSet) Scan(cursor uint64, count int, visit func(member []byte, score float64)) uint64 {
-	if z.Len() > packed.MaxOrderedEntries {
+	if z.Len() > packed.MaxFlatEntries {
 		return z.scores.Scan(cursor, count, func(member, key []byte) { visit(member, readKey(key).score()) })
 	}
 	for member, score := range z.Range(0, z.Len(), false) {

@@ -9,8 +9,8 @@ import (
 
 // Up to these sizes a table is one chunk, in the order of insertion.
 const (
-	MaxOrderedEntries = 512
-	maxOrderedBytes   = 32 << 10
+	MaxFlatEntries = 512
+	maxFlatBytes   = 32 << 10
 )
 
 // One seed serves all tables, so that a scan survives its table's eviction.
@@ -31,9 +31,6 @@ type Table struct {
 	count int
 	meter Meter
 }
-
-// Flat reports whether the table is only one chunk.
-func (t *Table) Flat() bool { return t.large == nil }
 
 // Pair splits an entry of a table's chunk.
 func Pair(entry []byte) (key, value []byte) {
@@ -62,7 +59,7 @@ func (p Place) Value() []byte {
 // Tag is the Tag of the key.
 func (p Place) Tag() uint16 { return tagOf(p.hash) }
 
-// Sorted moves a vacant place in an Ordered table to just after the keys for
+// Sorted moves a vacant place in a Flat table to just after the keys for
 // which before is true. These must all come first.
 func (p Place) Sorted(before func(key []byte) bool) Place {
 	p.index = partition(p.chunk.Len(), func(i int) bool {
@@ -75,8 +72,8 @@ func (p Place) Sorted(before func(key []byte) bool) Place {
 // Len is the number of keys.
 func (t *Table) Len() int { return t.count }
 
-// Ordered reports whether the table is small enough to keep its keys in order.
-func (t *Table) Ordered() bool { return t.large == nil }
+// Flat reports whether the table is a single chunk, which keeps its keys in order.
+func (t *Table) Flat() bool { return t.large == nil }
 
 // HeapBytes is the memory that the table points to.
 func (t *Table) HeapBytes() int {
@@ -137,7 +134,7 @@ func (t *Table) Put(p Place, key, value []byte) {
 	}
 
 	if t.large == nil {
-		if t.count <= MaxOrderedEntries && t.only.usedBytes() <= maxOrderedBytes {
+		if t.count <= MaxFlatEntries && t.only.usedBytes() <= maxFlatBytes {
 			return
 		}
 		t.large, t.only = newDirectory(t.only), Chunk{}
