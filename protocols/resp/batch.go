@@ -81,10 +81,7 @@ func (cl *client) serveBatch(w *worker, in []byte, maxArgumentBytes int) (consum
 	}
 	switch unfinished := len(in) - b.size; {
 	case b.err != nil && cl.conn.Ready():
-		cl.borrowOutput(w)
-		w.writeError(&w.out, b.err)
-		cl.conn.Out = w.out.Buf
-		cl.conn.Close()
+		cl.abandon(w, b.err)
 	case b.err != nil:
 		cl.parser = request.Parser{}
 	case cl.parser.Needed() > 2*unfinished:

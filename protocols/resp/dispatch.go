@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"kvsidecar/engine"
+	"kvsidecar/protocols/resp/request"
 )
 
 const (
@@ -165,10 +166,6 @@ func (cl *client) refusal(c *call, access engine.Access) error {
 // reject answers the worker's call, which has not run, with an error.
 func (cl *client) reject(w *worker, err error) {
 	cmd := w.call.cmd
-	if name := w.call.args[0]; cmd == nil && (is(name, "post") || is(name, "host:")) {
-		cl.refuseHTTP()
-		return
-	}
 	if errors.Is(err, engine.ErrBusy) && cl.server.busyError.Load() != nil {
 		err = *cl.server.busyError.Load()
 	}
@@ -243,11 +240,15 @@ func (w *worker) end(tx *engine.Tx, session *engine.Session) {
 	w.arena = w.arena[:0]
 }
 
-// refuseHTTP closes a connection that a web page may have been tricked into
-// making, before the body of its request can run as commands.
-func (cl *client) refuseHTTP() {
+// abandon answers broken framing and closes the connection.
+func (cl *client) abandon(w *worker, err error) {
+	cl.borrowOutput(w)
+	w.writeError(&w.out, err)
+	cl.conn.Out = w.out.Buf
 	cl.conn.Close()
-	cl.server.warnOfHTTP.Do(func() {
-		cl.server.config.Logger.Warn("closed a connection that sent HTTP to the RESP port", "peer", cl.conn.RemoteAddr())
-	})
+	if errors.Is(err, request.ErrHTTP) {
+		cl.server.warnOfHTTP.Do(func() {
+			cl.server.config.Logger.Warn("closed a connection that sent HTTP to the RESP port", "peer", cl.conn.RemoteAddr())
+		})
+	}
 }

@@ -9,6 +9,9 @@ import (
 const (
 	spaces                    = " \t\n\v\f\r"
 	errUnbalancedQuotes Error = "unbalanced quotes in request"
+	// ErrHTTP is the first line of an HTTP request, which a web page can make a
+	// browser send with commands for a body.
+	ErrHTTP Error = "this is the RESP port, not HTTP"
 )
 
 // inline reads a command as a person types it: words on one line.
@@ -26,7 +29,7 @@ func (p *Parser) inline(args [][]byte, in []byte) (_ [][]byte, size int, err err
 	before := len(args)
 	for line := in[:end]; ; {
 		if line = bytes.TrimLeft(line, spaces); len(line) == 0 {
-			return args, end + 1, nil
+			break
 		}
 		var word []byte
 		if word, line, err = cutWord(line); err != nil {
@@ -34,6 +37,16 @@ func (p *Parser) inline(args [][]byte, in []byte) (_ [][]byte, size int, err err
 		}
 		args = append(args, word)
 	}
+	if isHTTP(args[before:]) {
+		return args[:before], 0, ErrHTTP
+	}
+	return args, end + 1, nil
+}
+
+// isHTTP knows a request line, and the header that follows one with odd quoting.
+func isHTTP(words [][]byte) bool {
+	return len(words) == 3 && bytes.HasPrefix(words[2], []byte("HTTP/1.")) && bytes.HasPrefix(words[1], []byte("/")) ||
+		len(words) > 0 && bytes.EqualFold(words[0], []byte("host:"))
 }
 
 // cutWord copies a word only if it has quotes, so the input can be parsed again.

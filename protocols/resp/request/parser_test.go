@@ -40,6 +40,7 @@ var verdicts = map[string]string{
 	"SET  k\t\"a\\x41\\n\\\"\" 'it\\'s \\n'\n":           `["SET" "k" "aA\n\"" "it's \\n"]`,
 	"ECHO a\"b c\" \"\" \"\\xzz\"\r\n":                   `["ECHO" "ab c" "" "xzz"]`,
 	"ECHO \"open\r\n":                                    "unbalanced quotes in request",
+	"COPY /k HTTP/1.1\r\n":                               string(ErrHTTP),
 	"ECHO 'a'b\r\n":                                      "unbalanced quotes in request",
 	"PING\r\n*x\r\n":                                     `["PING"]invalid multibulk length`,
 	"*01\r\n$1\r\na\r\n":                                 "invalid multibulk length",
