@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"net"
 	"sync/atomic"
+	"time"
 )
 
 // Settings are what a Policy enforces.
@@ -25,6 +26,7 @@ type Policy struct {
 type rules struct {
 	Settings
 	passwordDigest [sha256.Size]byte
+	passwordSince  time.Time
 }
 
 // New returns a policy that enforces settings.
@@ -36,8 +38,17 @@ func New(settings Settings) *Policy {
 
 // Set replaces the settings. Connections that are already in stay in.
 func (p *Policy) Set(settings Settings) {
-	p.rules.Store(&rules{Settings: settings, passwordDigest: sha256.Sum256([]byte(settings.Password))})
+	next := &rules{Settings: settings, passwordDigest: sha256.Sum256([]byte(settings.Password))}
+	if old := p.rules.Load(); old != nil {
+		if next.passwordSince = old.passwordSince; old.Password != next.Password {
+			next.passwordSince = time.Now()
+		}
+	}
+	p.rules.Store(next)
 }
+
+// PasswordSince is when the password last changed, or zero if it never has.
+func (p *Policy) PasswordSince() time.Time { return p.rules.Load().passwordSince }
 
 // Settings returns the settings in force.
 func (p *Policy) Settings() Settings { return p.rules.Load().Settings }

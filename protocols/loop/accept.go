@@ -88,17 +88,18 @@ func (s *Server) place(conn net.Conn, e *endpoint, stream *tlsStream) {
 		c.certified = len(stream.session.ConnectionState().VerifiedChains) > 0
 	}
 	e.accepted.Add(1)
-	s.assign(c)
+	c.loop = s.assign()
+	c.signal(signalOpen)
 }
 
-// assign gives a connection to the loop that has the fewest.
-func (s *Server) assign(c *Conn) {
-	c.loop = s.loops[0]
+// assign counts a new connection on the loop that has the fewest.
+func (s *Server) assign() *eventLoop {
+	least := s.loops[0]
 	for _, l := range s.loops[1:] {
-		if l.assigned.Load() < c.loop.assigned.Load() {
-			c.loop = l
+		if l.assigned.Load() < least.assigned.Load() {
+			least = l
 		}
 	}
-	c.loop.assigned.Add(1)
-	c.signal(signalOpen)
+	least.assigned.Add(1)
+	return least
 }

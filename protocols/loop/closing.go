@@ -82,7 +82,7 @@ func (c *Conn) drop(counter *atomic.Int64, reason string, bytes int64) {
 
 func (c *Conn) close() {
 	c.detach()
-	_ = unix.Close(c.socket.fd)
+	c.socket.close()
 }
 
 // detach ends the connection in every way but closing its descriptor.
@@ -139,9 +139,14 @@ func (l *eventLoop) beginStop() {
 	time.AfterFunc(stopGrace, func() { l.submit(l.killAll) })
 }
 
+// killAll spares the connections that are ready to be handed over, and comes
+// again in case they are not.
 func (l *eventLoop) killAll() {
 	for _, c := range l.conns {
-		c.killed = true
-		l.schedule(c)
+		if c.retired || !c.still() {
+			c.killed = true
+			l.schedule(c)
+		}
 	}
+	time.AfterFunc(stopGrace, func() { l.submit(l.killAll) })
 }

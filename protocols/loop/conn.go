@@ -69,11 +69,13 @@ type Conn struct {
 	killed     bool
 	retired    bool // The handler has had its last call.
 	idleExempt bool
+	frozen     bool // It runs no request, being on its way to or from another process.
 
 	activeAt      time.Duration // On the loop's clock, as is the next.
 	overSoftSince time.Duration
 	timer         *time.Timer // The handler's.
 	deadline      *time.Timer // Kills a connection that is slow to close.
+	openedAt      time.Time
 	local, remote net.Addr
 	certified     bool
 
@@ -97,7 +99,7 @@ func (c *Conn) Ready() bool {
 		c.runnable = true
 		return false
 	}
-	return c.pause == running && c.phase == open
+	return c.pause == running && c.phase == open && !c.frozen
 }
 
 // Park suspends the connection until Wake, for a wait that will end by itself,

@@ -193,7 +193,7 @@ func (l *eventLoop) register(c *Conn) {
 		c.killed = true
 	}
 	l.conns[event.Fd] = c
-	c.activeAt = l.now
+	c.openedAt, c.activeAt = time.Now(), l.now
 	l.planSweep()
 }
 

@@ -69,7 +69,7 @@ func (c *Conn) advance() {
 		c.Close()
 		return
 	}
-	due := c.runnable
+	due := c.due()
 	// A backlog is worked off before more is read, so that it waits in the peer.
 	backlog := due && (c.pause != running || c.input.len() >= readBytes/2)
 	if !backlog && c.wantsInput() && c.read() {
@@ -85,14 +85,22 @@ func (c *Conn) advance() {
 		c.endOutput()
 	}
 	c.tidyInput()
-	finished := c.socket.ended || c.loop.stopping
-	if finished && !c.runnable && c.pause != parked {
+	if c.finished() {
 		c.Close()
 	}
 }
 
+// due reports whether Serve is to be called even if nothing more arrives. A frozen
+// connection is served only to end its parking.
+func (c *Conn) due() bool { return c.runnable && (!c.frozen || c.pause == parked) }
+
+// finished reports whether the last request has run.
+func (c *Conn) finished() bool {
+	return (c.socket.ended || c.loop.stopping) && !c.runnable && c.pause != parked && !c.frozen
+}
+
 func (c *Conn) wantsInput() bool {
-	return c.socket.hasInput() && c.pause != parked && !c.loop.stopping
+	return c.socket.hasInput() && c.pause != parked && !c.loop.stopping && !c.frozen
 }
 
 func (c *Conn) serve() {

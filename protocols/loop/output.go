@@ -144,8 +144,7 @@ func (c *Conn) hasWork() bool {
 	if c.phase != open {
 		return c.socket.hasInput()
 	}
-	finished := c.socket.hungUp && c.pause == blocked || c.loop.stopping && c.pause != parked
-	return c.runnable || c.wantsInput() || finished
+	return c.due() || c.wantsInput() || c.finished() || c.socket.hungUp && c.pause == blocked
 }
 
 func (c *Conn) sendSignal() func() {

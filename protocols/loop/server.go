@@ -173,13 +173,7 @@ func (s *Server) Probe(ctx context.Context) error {
 // handler does not return. The store must stay open until then.
 func (s *Server) Stop(ctx context.Context) {
 	s.stopOnce.Do(func() {
-		s.mu.Lock()
-		s.stopAccepting()
-		for _, listener := range s.listeners {
-			_ = listener.Close()
-		}
-		s.mu.Unlock()
-		s.acceptors.Wait()
+		s.closeListeners()
 		for _, l := range s.loops {
 			l.submit(l.beginStop)
 		}
@@ -190,4 +184,15 @@ func (s *Server) Stop(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// closeListeners returns once every accepted connection is with its loop.
+func (s *Server) closeListeners() {
+	s.mu.Lock()
+	s.stopAccepting()
+	for _, listener := range s.listeners {
+		_ = listener.Close()
+	}
+	s.mu.Unlock()
+	s.acceptors.Wait()
 }

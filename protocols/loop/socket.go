@@ -116,6 +116,8 @@ func (s *socket) closeWrite() {
 	_ = unix.Shutdown(s.fd, unix.SHUT_WR) // It fails only if the peer has gone.
 }
 
+func (s *socket) close() { _ = unix.Close(s.fd) }
+
 // delivered reports whether the peer's kernel has all that was written.
 func (s *socket) delivered() bool {
 	queued, err := unix.IoctlGetInt(s.fd, unix.SIOCOUTQ)

@@ -32,8 +32,9 @@ type client struct {
 	suspended     suspension
 	feed          feed
 
-	seen      engine.Seq // Beyond the session's: by the proxy, or by a feed.
-	heldUntil time.Duration
+	seen         engine.Seq // Beyond the session's: by the proxy, or by a feed.
+	heldUntil    time.Duration
+	reblockUntil time.Duration
 	// heldBytes is what queued commands, watched keys and subscriptions take;
 	// reservedBytes is what the store has been charged for them.
 	heldBytes, reservedBytes int64
@@ -68,6 +69,7 @@ const (
 	repliesOff
 	skipNextReply
 	skipThisReply
+	reblocking // The next command was blocked in the last process.
 )
 
 func (cl *client) in(m mode) bool { return cl.mode&m != 0 }

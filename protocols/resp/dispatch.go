@@ -132,7 +132,7 @@ func (cl *client) dispatchWithCare(w *worker, i int) (ran int) {
 // finishCommand ages the modes that last for one command.
 func (cl *client) finishCommand(cmd *command) {
 	cl.setMode(skipThisReply, cl.in(skipNextReply))
-	cl.mode &^= skipNextReply
+	cl.mode &^= skipNextReply | reblocking
 	if cl.in(cachingChosen) && !cl.in(inMulti) && (cmd == nil || !isClientSubcommand(cmd)) {
 		cl.mode &^= cachingChosen
 	}

@@ -42,19 +42,11 @@ func subscribeTo(kind channelKind) func(*call) error {
 		if kind == shardChannel && c.origin != fromClient {
 			return replyError("ERR SSUBSCRIBE isn't allowed for a DENY BLOCKING client")
 		}
-		if cl.subscriptions[kind] == nil {
-			cl.subscriptions[kind] = map[string]struct{}{}
-		}
 		for _, arg := range c.args[1:] {
 			name := string(arg)
-			if _, already := cl.subscriptions[kind][name]; !already {
-				if err := cl.hold(subscriptionBytes(name)); err != nil {
-					c.worker.writeError(c.out, err) // The earlier confirmations stand.
-					return nil
-				}
-				cl.subscriptions[kind][name] = struct{}{}
-				cl.noteSubscriptions()
-				c.server.pubsub.subscribe(cl, kind, name)
+			if err := cl.subscribe(kind, name); err != nil {
+				c.worker.writeError(c.out, err) // The earlier confirmations stand.
+				return nil
 			}
 			c.confirm(channelWords[kind].subscribe, kind, &name)
 		}
@@ -97,6 +89,22 @@ func (c *call) takePushes() {
 		conn.TakePushes()
 		c.out.Buf = conn.Out
 	}
+}
+
+func (cl *client) subscribe(kind channelKind, name string) error {
+	if _, already := cl.subscriptions[kind][name]; already {
+		return nil
+	}
+	if err := cl.hold(subscriptionBytes(name)); err != nil {
+		return err
+	}
+	if cl.subscriptions[kind] == nil {
+		cl.subscriptions[kind] = map[string]struct{}{}
+	}
+	cl.subscriptions[kind][name] = struct{}{}
+	cl.noteSubscriptions()
+	cl.server.pubsub.subscribe(cl, kind, name)
+	return nil
 }
 
 func (cl *client) unsubscribe(kind channelKind, name string) {

@@ -53,7 +53,7 @@ func (cl *client) block(w *worker) {
 	}
 	b.plan.Keys = w.planner.build(nil, c.cmd, b.args, c.db, c.ns)
 	b.plan.Access, b.plan.Bytes = w.planner.access, c.requestBytes
-	if timeout := w.wait.timeout; timeout > 0 {
+	if timeout := cl.blockTimeout(w.wait.timeout); timeout > 0 {
 		b.deadline = cl.server.now() + timeout
 		cl.conn.WakeAfter(timeout)
 	}
