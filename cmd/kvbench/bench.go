@@ -37,6 +37,10 @@ type bench struct {
 	running map[servers.Kind]*instance
 }
 
+func newBench(programs servers.Programs, cpus cpuPlan) *bench {
+	return &bench{programs: programs, cpus: cpus, running: map[servers.Kind]*instance{}}
+}
+
 func (b *bench) canRun(c contender) bool {
 	if b.outside != nil {
 		return c.kind == servers.Sidecar && c.door != tlsDoor && c.door.target(*b.outside).Address != ""

@@ -38,7 +38,7 @@ func (c *compareCommand) Run(ctx context.Context, programs servers.Programs, out
 		return err
 	}
 	c.Seed = cmp.Or(c.Seed, rand.Uint64N(1e6))
-	b := &bench{programs: programs, cpus: cpus, running: map[servers.Kind]*instance{}}
+	b := newBench(programs, cpus)
 	defer b.stopAll()
 	if c.Address != "" {
 		b.outside = &servers.Addresses{RESP: c.Address, HTTP: c.HTTPAddress, Compact: c.CompactAddress}

@@ -144,10 +144,11 @@ func (s *server) start(ctx context.Context) error {
 	if err := s.openStore(ctx, dir, current); err != nil {
 		return err
 	}
-	if err := s.serveLoops(current, dir.Path()); err != nil {
+	if err := s.serveLoops(current, dir.Path(), passed); err != nil {
 		return err
 	}
 	if names := passed.CloseRest(); len(names) > 0 {
+		s.notifier.Forget(names...)
 		s.log.Warn("closed sockets from systemd whose FileDescriptorName is not resp, tls, http or compact", "names", names)
 	}
 	s.rest.Attach(rest.Backend{Store: s.store, Reclaim: s.reclaim})
@@ -184,7 +185,7 @@ func (s *server) serveHTTP(current *settings.Settings) {
 	}
 }
 
-func (s *server) serveLoops(current *settings.Settings, dataDir string) (err error) {
+func (s *server) serveLoops(current *settings.Settings, dataDir string, passed systemd.Passed) (err error) {
 	if s.loops, err = loop.New(loop.Options{Store: s.store, Threads: current.Threads, Logger: s.log}); err != nil {
 		return err
 	}
@@ -192,6 +193,9 @@ func (s *server) serveLoops(current *settings.Settings, dataDir string) (err err
 	if err := s.enforce(current, s.access.Settings()); err != nil {
 		return err
 	}
+
+	compactProtocol := compact.New(compact.Options{Store: s.store, Access: s.access})
+	s.adoptConnections(current, passed, compactProtocol)
 
 	tlsFor := func(listener net.Listener) *tls.Config {
 		if current.TLSEverywhere() && listener.Addr().Network() == "tcp" {
@@ -205,7 +209,6 @@ func (s *server) serveLoops(current *settings.Settings, dataDir string) (err err
 	for _, listener := range s.listeners.respTLS {
 		s.loops.Listen(listener, s.resp, s.access.TLSConfig())
 	}
-	compactProtocol := compact.New(compact.Options{Store: s.store, Access: s.access})
 	for _, listener := range s.listeners.compact {
 		s.loops.Listen(listener, compactProtocol, tlsFor(listener))
 	}
@@ -233,6 +236,10 @@ func (s *server) stop() error {
 	var clients sync.WaitGroup
 	if s.rest != nil {
 		clients.Go(func() { _ = s.rest.Shutdown(ctx) }) // Its clients are gone either way.
+	}
+	if s.loops != nil && systemd.Supervised() {
+		clients.Wait() // A write through REST may still have something to tell the other clients.
+		return s.stopAndHandOver()
 	}
 	if s.loops != nil {
 		clients.Go(func() { s.loops.Stop(ctx) })
