@@ -105,6 +105,12 @@ func (h *lineHandler) AppendFailure(dst []byte, err error) []byte {
 	return fmt.Appendf(dst, "failed: %v\n", err)
 }
 
+func (h *lineHandler) Move() (loop.Luggage, bool) { return loop.Luggage{State: []byte("state")}, true }
+
+func (p *lines) Adopt(c *loop.Conn, _ []byte) (loop.Handler, error) { return p.Open(c), nil }
+func (*lines) Save() []byte                                         { return nil }
+func (*lines) Restore([]byte)                                       {}
+
 func (h *lineHandler) resume() {
 	h.mayGoOn.Store(true)
 	h.conn.Wake()

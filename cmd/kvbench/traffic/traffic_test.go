@@ -23,7 +23,7 @@ func TestRepliesAreFramedAtEveryLength(t *testing.T) {
 	} {
 		op := Op{Framing: c.framing, Reply: s.Text(c.opening)}
 		stream := []byte(c.reply + c.reply)
-		for length := range len(stream) {
+		for length := range stream {
 			want := len(c.reply)
 			if length < want {
 				want = incomplete
@@ -74,11 +74,11 @@ func TestRequestsInOrderCoverEveryMemberOnce(t *testing.T) {
 
 func TestQuantilesAreWithinOnePercent(t *testing.T) {
 	var h Histogram
-	for i := range time.Duration(10_000) {
-		h.add((i + 1) * time.Microsecond)
+	for i := range 10_000 {
+		h.add(time.Duration(i+1) * time.Microsecond)
 	}
-	for share, want := range map[float64]time.Duration{0.5: 5000, 0.99: 9900, 0.999: 9990, 1: 10_000} {
-		want *= time.Microsecond
+	for share, micros := range map[float64]int{0.5: 5000, 0.99: 9900, 0.999: 9990, 1: 10_000} {
+		want := time.Duration(micros) * time.Microsecond
 		if got := h.Quantile(share); got < want || got > want+want/100 {
 			t.Errorf("quantile %g is %v, want %v", share, got, want)
 		}
