@@ -260,12 +260,16 @@ func (p *scanPage) add(out *reply.Writer, item []byte) {
 	p.length++
 }
 
-// closeScan puts the next cursor and the page's length in front of the page.
 func (c *call) closeScan(page *scanPage, next uint64) {
+	insertScanHead(c.out, page.start, next, page.length)
+}
+
+// insertScanHead puts the next cursor and a page's length in front of the page.
+func insertScanHead(out *reply.Writer, page reply.Mark, next uint64, length int) {
 	var scratch [64]byte
 	head := reply.Writer{Buf: scratch[:0]}
 	head.Array(2)
 	head.BulkInt(int64(next))
-	head.Array(page.length)
-	c.out.Buf = slices.Insert(c.out.Buf, int(page.start), head.Buf...)
+	head.Array(length)
+	out.Buf = slices.Insert(out.Buf, int(page), head.Buf...)
 }

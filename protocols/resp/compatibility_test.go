@@ -24,8 +24,10 @@ var absentCommands = map[string][]string{
 	"The table holds no prose and no flags per key. `redis-cli` falls back on its built-in hints.": {
 		"command|docs", "command|getkeysandflags",
 	},
-	"They draw or write for a person. Use `INFO` and `/metrics`.": {"latency|doctor", "latency|graph", "lolwut"},
-	"They expose Redis's internals.":                              {"debug", "pfdebug", "pfselftest"},
+	"They draw or write for a person. Use `INFO` and `/metrics`.":                                  {"latency|doctor", "latency|graph", "lolwut"},
+	"They describe Redis's allocator. Use `INFO memory`.":                                          {"memory|doctor", "memory|malloc-stats", "memory|purge", "memory|stats"},
+	"They carry values in Redis's own file format. Use `kvsidecar import` and `kvsidecar export`.": {"dump", "migrate", "restore", "restore-asking"},
+	"They expose Redis's internals.":                                                               {"debug", "pfdebug", "pfselftest"},
 }
 
 // AbsentCommands lets the external tests check the list against a real Redis.

@@ -136,11 +136,7 @@ func cmdMove(c *call) error {
 }
 
 func cmdRandomKey(c *call) error {
-	if name, ok := c.tx.RandomKey(c.ns); ok {
-		c.out.Bulk(name)
-	} else {
-		c.out.Null()
-	}
+	c.replyBulkOrNull(c.tx.RandomKey(c.ns))
 	return nil
 }
 

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"math"
-	"slices"
-	"strconv"
 
 	"kvsidecar/engine"
 	"kvsidecar/protocols/resp/glob"
@@ -108,11 +106,10 @@ func (l *listing) reply(tx *engine.Tx, out *reply.Writer, mayWait bool) bool {
 	default:
 		scanAll(tx, l.ns, emit)
 	}
-	if out.ArrayAt(mark, found); l.paged {
-		var head reply.Writer
-		head.Array(2)
-		head.BulkString(strconv.FormatUint(next, 10))
-		out.Buf = slices.Insert(out.Buf, int(mark), head.Buf...)
+	if l.paged {
+		insertScanHead(out, mark, next, found)
+	} else {
+		out.ArrayAt(mark, found)
 	}
 	return true
 }

@@ -1,0 +1,28 @@
+package oracle
+
+func init() {
+	const field = "{bit-type} ({bit} | #{count})"
+	register(family{
+		name: "bitmaps",
+		words: map[string]word{
+			"bitmap":   keysNamed("b1", "b2", "b3"),
+			"bit":      between(0, 130),
+			"far-bit":  between(30_000, 60_000),
+			"bit-from": between(-150, 150),
+			"bit-type": oneOf("i1", "u1", "i5", "u4", "i8", "u8", "i16", "u31", "i63", "u63", "i64", "i64", "u64", "I8", "i0", "i65"),
+		},
+		templates: []string{
+			"SETBIT {bitmap} ({bit} | {bit} | {far-bit} | 4294967296) (0 | 1)",
+			"SETBIT {bitmap} {bit} (0 | 1)",
+			"GETBIT {bitmap} ({bit} | {far-bit} | 4294967295)",
+			"SET {bitmap} {value}",
+			"(GET | STRLEN | DEL) {bitmap}",
+			"BITCOUNT {bitmap} [{index} {index} [BYTE] | {bit-from} {bit-from} BIT | {int} {int} [BIT]]",
+			"BITPOS {bitmap} (0 | 1) [{index} [{index} [BYTE]] | {bit-from} {bit-from} BIT | {int} {int} [BIT]]",
+			"BITOP (AND | OR | XOR | NOT) {bitmap} {bitmap}...",
+			"BITFIELD {bitmap} ([OVERFLOW (WRAP | SAT | FAIL)] (GET " + field + " | (SET | INCRBY) " + field + " ({int} | {bit-from})))...",
+			"BITFIELD {bitmap} [OVERFLOW (SAT | FAIL)] (SET | INCRBY) {bit-type} (0 | {far-bit}) ({int} | {bit-from})",
+			"BITFIELD_RO {bitmap} [GET " + field + " | GET " + field + " | OVERFLOW SAT | SET i8 0 1]...",
+		},
+	})
+}
