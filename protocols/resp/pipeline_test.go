@@ -16,6 +16,9 @@ var pipelines = map[string][]string{
 	"get":   {"GET key"},
 	"set":   {"SET key " + strings.Repeat("v", 256)},
 	"multi": {"MULTI", "GET key", "GET key", "GET key", "EXEC"},
+	"mget":  {"MGET key missing"},
+	"mset":  {"MSET key " + strings.Repeat("v", 256)},
+	"setex": {"SET key " + strings.Repeat("v", 256) + " EX 1000"},
 }
 
 // roundTrip returns a function that sends a pipeline and reads its replies,

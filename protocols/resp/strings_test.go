@@ -1,0 +1,85 @@
+package resp_test
+
+import (
+	"strings"
+	"testing"
+
+	"kvsidecar/engine"
+	"kvsidecar/protocols/resp/resptest"
+)
+
+func TestSmallChangesAreSmallRecords(t *testing.T) {
+	const rounds, maxRecordBytes = 200, 100
+	server := resptest.Start(t)
+	c := server.Dial()
+	written := func() int64 {
+		stats := server.Store.Stats()
+		return stats.LogBytes + stats.BlobBytes
+	}
+	c.Do("SET", "medium", strings.Repeat("m", 50_000))
+	c.Do("SET", "large", strings.Repeat("l", 1_000_000))
+	repeat(t, c, 3000, "PFADD sketch #")
+	repeat(t, c, 3000, "XADD stream * field value")
+	c.Check("XGROUP CREATE stream group 0", "+OK")
+	for _, line := range []string{
+		"APPEND medium #", "SETRANGE medium 1# x", "SETBIT medium 1# 1", "BITFIELD medium INCRBY u8 1# 1",
+		"APPEND large #", "SETRANGE large 1# x", "SETBIT large 1# 1", "EXPIRE large 1000#",
+		"PFADD sketch new#", "XADD stream MAXLEN 3000 * field value", "XREADGROUP GROUP group me COUNT 1 STREAMS stream >",
+	} {
+		before := written()
+		repeat(t, c, rounds, line)
+		if bytes := written() - before; bytes == 0 || bytes > rounds*maxRecordBytes {
+			t.Errorf("%d times %s wrote %d bytes", rounds, line, bytes)
+		}
+	}
+
+	c.Check("XGROUP SETID stream group $", "+OK")
+	before := written()
+	for _, line := range []string{"PFCOUNT sketch", "XREADGROUP GROUP group me STREAMS stream >", "XAUTOCLAIM stream group me 999999999 0"} {
+		if repeat(t, c, 3, line); written() != before {
+			t.Fatalf("%s wrote %d bytes", line, written()-before)
+		}
+	}
+}
+
+func TestStringsStopAtTheValueLimitUnchanged(t *testing.T) {
+	const tooLarge = "-ERR string exceeds maximum allowed size (--max-value-bytes)"
+	c := resptest.Start(t, resptest.Options{Engine: engine.Options{Limits: engine.Limits{MaxValueBytes: 8}}}).Dial()
+	c.Check("SET k 12345678", "+OK")
+	for _, line := range []string{
+		"APPEND k 9", "SETRANGE k 8 9", "SETRANGE k 9223372036854775807 9", "SETBIT k 64 0", "SETBIT k 4294967295 1",
+		"BITFIELD k SET u8 0 0 SET u8 57 0", "BITFIELD k OVERFLOW FAIL SET u8 57 256", "MSET k small other 123456789",
+		"INCRBY k 900000000", "SET k 123456789 GET", "PFADD other a", "SETRANGE other 8 9",
+	} {
+		c.Check(line, tooLarge)
+		c.Check("MGET k other", "*2 $8 12345678 $-1")
+	}
+}
+
+func TestLCSRefusesStringsThatWouldTakeTooLong(t *testing.T) {
+	c := resptest.Start(t).Dial()
+	c.Do("SET", "k", strings.Repeat("a", 12_000))
+	c.Check("LCS k k LEN", "-ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len")
+}
+
+func TestSetWithRevisionAndMetadata(t *testing.T) {
+	c := resptest.Start(t).Dial()
+	c.Check("SET k v REV 0", "$-1")
+	c.Check("SET k v EX 100 META 1", "+OK")
+	revision := resptest.Flatten(c.Do("REVISION", "k"))[1:]
+	for _, options := range []string{"REV 1 GET", "NX REV 1", "REV 1 REV 1", "META 1 META 1", "EX 1 META 1 EX 1", "META", "REV"} {
+		c.Check("SET k w "+options, "-ERR syntax error")
+	}
+	c.Check("SET k w REV +1", "-ERR value is not an integer or out of range")
+	c.Check(`SET k w META ""`, "-ERR invalid metadata: unexpected end of JSON input")
+	if got := c.Do("SET", "k", "w", "META", strings.Repeat("1", engine.MaxMetaBytes+1)); !strings.HasPrefix(got, "-ERR invalid metadata: longer") {
+		t.Errorf("oversized metadata got %q", got)
+	}
+	next := resptest.Flatten(c.Do("SET", "k", "w", "KEEPTTL", "META", "[2]", "REV", revision))
+	c.Check("REVISION k", next)
+	c.Check("SET k x REV "+revision, "$-1")
+	c.Check("PERSIST k", ":1")
+	c.Check("GETMETA k", "$3 [2]")
+	c.Check("SET k y META null GET", "$1 w")
+	c.Check("GETMETA k", "$-1")
+}
