@@ -20,7 +20,7 @@ test-race:
 	go test -race -short ./engine ./engine/disk/... ./fork ./health ./systemd ./protocols/loop ./protocols/resp ./protocols/rest ./protocols/compact
 
 lint:
-	go vet -tags packages ./...
+	go vet -tags packages,apps ./...
 	golangci-lint run ./...
 
 install: build
@@ -59,3 +59,12 @@ SOAK ?= 20m
 .PHONY: soak
 soak:
 	KV_SIM_TIME=$(SOAK) go test ./fork/simulation -run '^TestSimulation$$' -count 1 -timeout 0 -v
+
+.PHONY: test-apps bench-bullmq
+
+test-apps:
+	tools=$$(cmd/kvsidecar/apps/install) && PATH=$$tools go test -tags apps -count=1 -parallel 4 ./cmd/kvsidecar/apps $(ARGS)
+
+bench-bullmq:
+	cmd/kvsidecar/apps/install node
+	$(MAKE) bench ARGS='bullmq $(ARGS)'

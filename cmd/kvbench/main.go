@@ -22,6 +22,7 @@ type commandLine struct {
 	Compare   compareCommand    `cmd:"" default:"withargs" help:"Run loads against kvsidecar and its peers, and print the ratios."`
 	Memory    memoryCommand     `cmd:"" help:"Measure kvsidecar's memory and pauses, when idle and as keys are added."`
 	Fork      forkbench.Command `cmd:"" help:"Measure what servers cost a copy-on-write volume. Needs root."`
+	BullMQ    bullMQCommand     `cmd:"" name:"bullmq" help:"Measure the jobs per second of a BullMQ queue, on kvsidecar and on Valkey."`
 	EmptyHTTP emptyHTTPCommand  `cmd:"" name:"empty-http" hidden:""`
 }
 
