@@ -19,7 +19,8 @@ var absentCommands = map[string][]string{
 	"There is one user, with one password.": {
 		"acl|deluser", "acl|dryrun", "acl|genpass", "acl|getuser", "acl|list", "acl|load", "acl|log", "acl|save", "acl|setuser",
 	},
-	"There are no modules.": {"module|load", "module|loadex", "module|unload"},
+	"There is no Lua debugger.": {"script|debug"},
+	"There are no modules.":     {"module|load", "module|loadex", "module|unload"},
 	"The server never writes its settings file. Edit the file, and the server reloads it.": {"config|rewrite"},
 	"The table holds no prose and no flags per key. `redis-cli` falls back on its built-in hints.": {
 		"command|docs", "command|getkeysandflags",

@@ -191,6 +191,15 @@ func (r *report) memorySection() {
 	r.number("cache_bytes", r.store.CacheBytes)
 	r.number("cache_max_bytes", s.store.Limits().CacheBytes)
 	r.number("cache_entries", r.store.CacheEntries)
+	r.count("number_of_cached_scripts", s.scripts.cache.count())
+	// The Keyspace section has room only for numbered databases.
+	var named int64
+	for _, ns := range r.store.Namespaces {
+		if _, numbered := ns.Name.DB(); !numbered && ns.Name != engine.System {
+			named += ns.Keys
+		}
+	}
+	r.number("named_namespace_keys", named)
 }
 
 func (r *report) persistenceSection() {

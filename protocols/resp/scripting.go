@@ -45,7 +45,8 @@ const (
 
 func init() {
 	runner := func(name string, flags flag, run func(*call) error) command {
-		return command{name: name, arity: -3, flags: runsScript | flags, findKeys: countedKeys(2), load: loadAll, run: run}
+		return command{name: name, arity: -3, flags: runsScript | flags, findKeys: countedKeys(2), load: loadAll, run: run,
+			differs: "The Lua runtime has the limits and differences listed in [scripting](scripting.md)."}
 	}
 	register(aclScripting, []command{
 		runner("eval", flagMayWrite, cmdEval),
