@@ -51,8 +51,6 @@ func (tx *Tx) Replace(k Key, v collection.Value, event Event) {
 		tx.Delete(k)
 		return
 	}
-	j := tx.Journal()
-	j.Changes = v.AppendSnapshot(j.Changes)
-	j.ClientBytes += v.EncodedBytes()
+	tx.Journal().ClientBytes += v.EncodedBytes()
 	tx.Save(k, v, event)
 }

@@ -1,0 +1,216 @@
+package engine
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"kvsidecar/engine/internal/blob"
+	"kvsidecar/engine/internal/log"
+)
+
+// maxGroupBytes keeps one transaction's records well within a segment's 4 GiB.
+const maxGroupBytes = 1 << 30
+
+// admission decides whether a write may start. It does so before the transaction
+// has done anything, so a refusal is never partial.
+type admission struct {
+	ceiling  atomic.Pointer[ceiling]
+	evicting atomic.Bool
+	// blobsFull is set while the last blob found no room on the volume.
+	blobsFull atomic.Bool
+
+	heldMu sync.Mutex
+	held   map[*Session]func()
+	// heldForRoom is set while a writer waits for reclaim.
+	heldForRoom atomic.Bool
+}
+
+type ceiling struct {
+	bytes   int64
+	refusal error
+}
+
+// SetCeiling makes writes that add data wait while the directory is at
+// ceilingBytes or above; or fail, given a refusal that wraps ErrFull. 0 lifts it.
+func (s *Store) SetCeiling(ceilingBytes int64, refusal error) {
+	s.ceiling.Store(&ceiling{ceilingBytes, refusal})
+	s.wakeHeld()
+}
+
+// SetEvicting makes writers wait for reclaim, instead of failing, when memory or
+// the volume is full. A refusal given to SetCeiling still ends the wait.
+func (s *Store) SetEvicting(evicting bool) {
+	if s.evicting.Swap(evicting) != evicting {
+		s.wakeHeld()
+	}
+}
+
+func (s *Store) diskBytes() int64 { return s.log.DiskBytes() + s.blobs.DiskBytes.Load() }
+
+// errHeld is ErrWait for something that reclaim has to do.
+var errHeld = errors.New("waiting for reclaim")
+
+// obstacle is what stands in a write's way: nil, ErrWait, errHeld or a refusal.
+func (s *Store) obstacle(grows bool) error {
+	wait, err := s.log.Admit(grows)
+	if wait {
+		return ErrWait
+	}
+	if !grows {
+		return err
+	}
+	c := s.ceiling.Load()
+	if err == nil {
+		err = s.memoryShortage()
+	}
+	switch {
+	case err != nil && (!s.evicting.Load() || !errors.Is(err, ErrFull) || c != nil && c.refusal != nil):
+		return err
+	case err != nil:
+		return errHeld
+	case c == nil || c.bytes == 0 || s.diskBytes() < c.bytes:
+		return nil
+	case c.refusal != nil:
+		return c.refusal
+	}
+	return errHeld
+}
+
+// admit returns nil, a refusal, or ErrWait after arranging for a wake. A caller
+// that holds locks cannot wait for reclaim, and gets errHeld instead.
+func (s *Session) admit(grows, holdsLocks bool, wake func()) error {
+	store := s.store
+	for registered := false; ; registered = true {
+		err := store.obstacle(grows)
+		switch {
+		case err == nil:
+			return nil
+		case store.closed.Load():
+			return ErrClosed
+		case errors.Is(err, errHeld):
+			store.heldForRoom.Store(true)
+			if signal(store.activity); holdsLocks {
+				return err
+			}
+		case !errors.Is(err, ErrWait):
+			signal(store.activity)
+			return err
+		}
+		if registered {
+			return ErrWait
+		}
+		// Look once more afterwards, in case the way was cleared just now.
+		store.heldMu.Lock()
+		if store.held == nil {
+			store.held = map[*Session]func(){}
+		}
+		store.held[s] = wake
+		store.heldMu.Unlock()
+	}
+}
+
+func (s *Store) wakeHeld() {
+	s.heldMu.Lock()
+	held := s.held
+	s.held = nil
+	s.heldMu.Unlock()
+	for _, wake := range held {
+		wake()
+	}
+}
+
+// roomAwaited reports whether a writer has been held, and still would be.
+func (s *Store) roomAwaited() bool {
+	if s.heldForRoom.Load() && !errors.Is(s.obstacle(true), errHeld) {
+		s.heldForRoom.Store(false)
+	}
+	return s.heldForRoom.Load()
+}
+
+// prepareToWrite does all that has to precede a writing transaction's locks.
+func (s *Session) prepareToWrite(plan *Plan) error {
+	store := s.store
+	if s.indebted {
+		if err := s.admit(true, false, s.wake); errors.Is(err, ErrWait) {
+			return err
+		}
+		if s.indebted = false; plan.Access&(Writes|Grows) == 0 {
+			return nil
+		}
+	}
+	grows := plan.Access&Grows != 0
+	if err := s.admit(grows, false, s.wake); err != nil || !grows {
+		return err
+	}
+	if store.catalog.Load().crowded(store.opts.MaxNamespaces) {
+		if err := s.makeRoomFor(plan.Keys); err != nil {
+			return err
+		}
+	}
+	loggedBytes := int64(plan.Bytes)
+	if slices.ContainsFunc(plan.Values, store.isBlob) {
+		if err := s.stage(plan.Values); err != nil {
+			return err
+		}
+		for _, value := range s.staging.sources {
+			loggedBytes -= int64(len(value))
+		}
+	}
+	return store.roomToLog(loggedBytes)
+}
+
+// roomToLog refuses what is too large both for the space that the log has set
+// aside and for the rest of the volume.
+func (s *Store) roomToLog(bytes int64) error {
+	if bytes <= s.log.SlackBytes()/2 {
+		return nil
+	}
+	if bytes > maxGroupBytes {
+		return ErrTooLarge
+	}
+	if _, free, err := s.opts.Dir.Space(); err == nil && free < bytes {
+		return log.ErrVolumeFull
+	}
+	return nil
+}
+
+// Admit is the check that Begin makes of a plan's Writes and Grows, for a script
+// that is about to write. Once the transaction has written it is never refused
+// for lack of room, since it could not be undone.
+func (tx *Tx) Admit(access Access) error {
+	if tx.wrote && tx.store.log.BufferedBytes() > maxGroupBytes {
+		return ErrTooLarge
+	}
+	if tx.wrote || access&(Writes|Grows) == 0 || tx.store.obstacle(access&Grows != 0) == nil {
+		return nil
+	}
+	if tx.ordered { // For an expiry. The log may need the latch to get ready.
+		tx.store.log.Commit()
+		tx.ordered = false
+	}
+	woken := make(chan struct{}, 1)
+	for {
+		err := tx.session.admit(access&Grows != 0, true, func() { signal(woken) })
+		if errors.Is(err, errHeld) {
+			// This script goes ahead, and the client waits before its next command.
+			tx.session.indebted = true
+			return tx.Admit(Writes)
+		}
+		if !errors.Is(err, ErrWait) {
+			return err
+		}
+		<-woken
+	}
+}
+
+func (s *Store) putBlob(value []byte) (*blob.Blob, error) {
+	b, err := s.blobs.Put(value)
+	if s.blobsFull.Store(errors.Is(err, ErrFull)); errors.Is(err, ErrFull) {
+		signal(s.activity)
+	} else if err != nil {
+		s.reportOnce(err)
+	}
+	return b, err
+}

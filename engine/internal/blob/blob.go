@@ -1,0 +1,369 @@
+// Package blob keeps large strings in write-once files named by their BLAKE3
+// hash. Keys with equal values share a file, and reclaim never copies one.
+//
+// A blob is written before the record that points to it and synced before that
+// record is. Reference counts are not stored: replay rebuilds them.
+package blob
+
+import (
+	"bytes"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"lukechampine.com/blake3"
+
+	"kvsidecar/engine/disk"
+	"kvsidecar/engine/internal/log"
+	"kvsidecar/engine/internal/segment"
+)
+
+const suffix = ".blob"
+
+// Blob is one file. Its unexported fields belong to the store's mutex.
+type Blob struct {
+	segment.BlobRef
+	refs int
+	// deaths counts how often refs has fallen to zero.
+	deaths int
+	// onDisk is the size of the file, if there is one.
+	onDisk    int64
+	intact    bool
+	inherited bool
+	// busy is open while the file is being written or removed.
+	busy chan struct{}
+	// doubtful is set by a failed sync; it belongs to the syncing goroutine.
+	doubtful bool
+}
+
+func fileName(hash [32]byte) string { return hex.EncodeToString(hash[:]) + suffix }
+
+// Store is the blobs of one directory. It is safe for concurrent use.
+type Store struct {
+	dir      disk.Dir
+	parallel int
+
+	// Counted since the start.
+	WrittenBytes, DedupBytes, DirtiedBlocks atomic.Int64
+	// DiskBytes is the size of all the files.
+	DiskBytes atomic.Int64
+
+	mu             sync.Mutex
+	blobs          map[[32]byte]*Blob
+	dead           map[[32]byte]*Blob
+	unsynced       []*Blob
+	orphans        map[[32]byte]int64
+	inheritedBytes int64
+}
+
+// Open notes the blob files among entries. Each is an orphan until it is adopted.
+// Up to parallel files are synced at a time.
+func Open(dir disk.Dir, entries []disk.Entry, parallel int) *Store {
+	s := &Store{dir: dir, parallel: parallel, blobs: map[[32]byte]*Blob{}, dead: map[[32]byte]*Blob{}, orphans: map[[32]byte]int64{}}
+	for _, entry := range entries {
+		hash, err := hex.DecodeString(strings.TrimSuffix(entry.Name, suffix))
+		if err == nil && len(hash) == 32 && fileName([32]byte(hash)) == entry.Name {
+			s.orphans[[32]byte(hash)] = entry.Bytes
+			s.inheritedBytes += entry.Bytes
+		}
+	}
+	s.DiskBytes.Store(s.inheritedBytes)
+	return s
+}
+
+// Adopt takes a reference for a recovered record.
+func (s *Store) Adopt(ref segment.BlobRef) *Blob {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b := s.blobs[ref.Hash]
+	if b == nil {
+		size := s.orphans[ref.Hash]
+		delete(s.orphans, ref.Hash)
+		b = &Blob{BlobRef: ref, onDisk: size, intact: size == ref.Bytes, inherited: true}
+		s.blobs[ref.Hash] = b
+	}
+	s.retainLocked(b)
+	return b
+}
+
+// Retain takes another reference.
+func (s *Store) Retain(b *Blob) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.retainLocked(b)
+}
+
+func (s *Store) retainLocked(b *Blob) {
+	b.refs++
+	delete(s.dead, b.Hash)
+}
+
+// Release drops a reference. The file stays until Remove.
+func (s *Store) Release(b *Blob) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if b.refs--; b.refs == 0 {
+		b.deaths++
+		s.dead[b.Hash] = b
+	}
+}
+
+// Put returns a reference to a blob of value, writing the file if there is none.
+func (s *Store) Put(value []byte) (*Blob, error) {
+	hash := blake3.Sum256(value)
+	s.mu.Lock()
+	b := s.blobs[hash]
+	for ; b != nil && b.busy != nil; b = s.blobs[hash] {
+		busy := b.busy
+		s.mu.Unlock()
+		<-busy
+		s.mu.Lock()
+	}
+	if b == nil {
+		b = &Blob{BlobRef: segment.BlobRef{Hash: hash, Bytes: int64(len(value))}}
+		s.blobs[hash] = b
+	}
+	s.retainLocked(b)
+	if b.intact {
+		s.mu.Unlock()
+		s.DedupBytes.Add(b.Bytes)
+		return b, nil
+	}
+	b.busy = make(chan struct{})
+	replacing := b.onDisk > 0
+	s.mu.Unlock()
+
+	err := s.write(b, value, replacing)
+	s.finish(b, func() {
+		if err == nil {
+			s.resizeLocked(b, b.Bytes)
+			b.intact = true
+			s.unsynced = append(s.unsynced, b)
+		}
+	})
+	if err != nil {
+		s.Release(b)
+		if disk.IsFull(err) {
+			return nil, log.ErrVolumeFull
+		}
+		return nil, fmt.Errorf("%w: %w", log.ErrUnavailable, err)
+	}
+	return b, nil
+}
+
+func (s *Store) finish(b *Blob, change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	close(b.busy)
+	b.busy = nil
+}
+
+func (s *Store) resizeLocked(b *Blob, size int64) {
+	if b.inherited {
+		s.inheritedBytes -= b.onDisk
+	}
+	s.DiskBytes.Add(size - b.onDisk)
+	b.onDisk, b.inherited = size, false
+}
+
+func (s *Store) write(b *Blob, value []byte, replacing bool) error {
+	name := fileName(b.Hash)
+	var (
+		f   disk.File
+		err error
+	)
+	if !replacing {
+		f, err = s.dir.Create(name)
+	}
+	if replacing || errors.Is(err, fs.ErrExist) {
+		// Durable records may point to this name, so it must never be half written.
+		f, err = log.Replace(s.dir, name, value, 0)
+	} else if err == nil {
+		if err = f.WriteAt(value, 0); err != nil {
+			log.Discard(s.dir, f, name)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	s.WrittenBytes.Add(b.Bytes)
+	s.DirtiedBlocks.Add(log.Blocks(0, b.Bytes))
+	return f.Close()
+}
+
+func (s *Store) read(ref segment.BlobRef) ([]byte, error) {
+	name := fileName(ref.Hash)
+	f, err := s.dir.Open(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("%w: %s is missing", segment.ErrDamaged, name)
+	} else if err != nil {
+		return nil, err
+	}
+	defer f.Close() //nolint:errcheck // It was only read.
+	value, err := log.ReadAll(s.dir, f, ref.Bytes)
+	if errors.Is(err, io.ErrUnexpectedEOF) || err == nil && blake3.Sum256(value) != ref.Hash {
+		return nil, fmt.Errorf("%w in %s: its contents do not match its name", segment.ErrDamaged, name)
+	}
+	return value, err
+}
+
+// Read returns a blob's verified contents. Putting them again heals a damaged one.
+func (s *Store) Read(ref segment.BlobRef) ([]byte, error) {
+	value, err := s.read(ref)
+	if errors.Is(err, segment.ErrDamaged) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if b := s.blobs[ref.Hash]; b != nil {
+			b.intact = false
+		}
+	}
+	return value, err
+}
+
+// Recover implements log.Blobs.
+func (s *Store) Recover(ref segment.BlobRef) (bool, error) {
+	if slices.ContainsFunc(s.unsynced, func(b *Blob) bool { return b.BlobRef == ref }) {
+		return true, nil
+	}
+	if _, err := s.read(ref); errors.Is(err, segment.ErrDamaged) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	s.unsynced = append(s.unsynced, &Blob{BlobRef: ref})
+	return true, nil
+}
+
+// Sync implements log.Blobs.
+func (s *Store) Sync() (created bool, err error) {
+	s.mu.Lock()
+	blobs := s.unsynced
+	s.unsynced = nil
+	s.mu.Unlock()
+
+	// Syncs that overlap share the file system's journal commits.
+	errs := make([]error, len(blobs))
+	var (
+		workers sync.WaitGroup
+		next    atomic.Int64
+	)
+	for range min(s.parallel, len(blobs)) {
+		workers.Go(func() {
+			for i := next.Add(1) - 1; int(i) < len(blobs); i = next.Add(1) - 1 {
+				errs[i] = s.sync(blobs[i])
+			}
+		})
+	}
+	workers.Wait()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, b := range blobs {
+		// One that was removed meanwhile needs no sync.
+		if current := s.blobs[b.Hash]; errs[i] != nil && (b.deaths == 0 || current == b && b.busy == nil) {
+			s.unsynced = append(s.unsynced, b)
+			if err == nil || errors.Is(errs[i], log.ErrLost) {
+				err = errs[i]
+			}
+		}
+	}
+	return len(blobs) > 0, err
+}
+
+func (s *Store) sync(b *Blob) error {
+	if b.doubtful {
+		value, err := s.read(b.BlobRef)
+		if errors.Is(err, segment.ErrDamaged) {
+			return fmt.Errorf("%w: %w", log.ErrLost, err)
+		} else if err != nil {
+			return err
+		}
+		err = s.write(b, value, true)
+		b.doubtful = err != nil
+		return err
+	}
+	f, err := s.dir.Open(fileName(b.Hash))
+	if err != nil {
+		return err
+	}
+	err = f.Sync()
+	b.doubtful = err != nil
+	return errors.Join(err, f.Close())
+}
+
+// RemoveOrphans implements log.Blobs.
+func (s *Store) RemoveOrphans() error {
+	for _, hash := range sortedHashes(s.orphans) {
+		if err := log.RemoveIfPresent(s.dir, fileName(hash)); err != nil {
+			return err
+		}
+		s.mu.Lock()
+		s.inheritedBytes -= s.orphans[hash]
+		s.DiskBytes.Add(-s.orphans[hash])
+		delete(s.orphans, hash)
+		s.mu.Unlock()
+	}
+	return nil
+}
+
+func sortedHashes[V any](m map[[32]byte]V) [][32]byte {
+	return slices.SortedFunc(maps.Keys(m), func(a, b [32]byte) int { return bytes.Compare(a[:], b[:]) })
+}
+
+// Corpse is a blob that had no references at one moment.
+type Corpse struct {
+	blob   *Blob
+	deaths int
+}
+
+// Dead lists the blobs without references.
+func (s *Store) Dead() (corpses []Corpse) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, hash := range sortedHashes(s.dead) {
+		corpses = append(corpses, Corpse{s.dead[hash], s.dead[hash].deaths})
+	}
+	return corpses
+}
+
+// Usage is the size of the dead blobs, and of those that were there at the start.
+func (s *Store) Usage() (deadBytes, inheritedBytes int64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, b := range s.dead {
+		deadBytes += b.onDisk
+	}
+	return deadBytes, s.inheritedBytes
+}
+
+// Remove deletes a corpse's file, unless it has been used since. The deaths of
+// the records that pointed to it must be durable.
+func (s *Store) Remove(c Corpse) (freedBytes int64, err error) {
+	b := c.blob
+	s.mu.Lock()
+	if b.refs > 0 || b.deaths != c.deaths {
+		s.mu.Unlock()
+		return 0, nil
+	}
+	b.busy = make(chan struct{})
+	s.mu.Unlock()
+
+	err = log.RemoveIfPresent(s.dir, fileName(b.Hash))
+	s.finish(b, func() {
+		if err == nil {
+			freedBytes = b.onDisk
+			s.resizeLocked(b, 0)
+			delete(s.blobs, b.Hash)
+			delete(s.dead, b.Hash)
+		}
+	})
+	return freedBytes, err
+}

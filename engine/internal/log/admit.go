@@ -1,0 +1,75 @@
+package log
+
+import "time"
+
+// Admit says whether a write may start: at once, after Config.Changed, or not at
+// all. One that grows adds data, rather than only removing some.
+func (l *Log) Admit(grows bool) (wait bool, err error) {
+	if l.admitting.Load() {
+		return false, nil
+	}
+	return l.admitSlowly(grows)
+}
+
+func (l *Log) admitSlowly(grows bool) (wait bool, err error) {
+	l.mu.Lock()
+	l.wanted = true
+	if l.shortage != nil && l.worthRetryingLocked() {
+		l.shortage, l.retrying = nil, true
+	}
+	wait, err = l.objectLocked(grows)
+	l.mu.Unlock()
+	if !wait {
+		return false, err
+	}
+	if !l.cfg.Manual {
+		signal(l.provisionNow)
+		return true, nil
+	}
+	l.Maintain()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.objectLocked(grows)
+}
+
+func (l *Log) objectLocked(grows bool) (wait bool, err error) {
+	switch failure := l.failure.Load(); {
+	case l.closed:
+		return false, ErrClosed
+	case failure != nil:
+		return false, *failure
+	case l.shortage == nil:
+		return !l.prepared || l.exhausted || l.stalled || l.retrying, nil
+	case grows || !l.prepared || l.exhausted && l.reserveBytes == 0:
+		return false, l.shortage
+	}
+	return l.exhausted, nil
+}
+
+func (l *Log) worthRetryingLocked() bool {
+	if !l.cfg.Manual && time.Now().Before(l.retryAt) {
+		return false
+	}
+	return l.shortage != ErrVolumeFull || l.hasRoomLocked() //nolint:errorlint // Never wrapped here.
+}
+
+func (l *Log) hasRoomLocked() bool {
+	var needed int64
+	for _, missing := range []bool{!l.prepared && l.leftovers.tail == nil, l.next == nil, l.reserveBytes == 0} {
+		if missing {
+			needed += l.allocationBytes()
+		}
+	}
+	_, free, err := l.cfg.Dir.Space()
+	return err == nil && free >= needed
+}
+
+// Shortage is why writes that add data are refused, unless the next will cure it.
+func (l *Log) Shortage() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.shortage == ErrVolumeFull && l.worthRetryingLocked() { //nolint:errorlint // Never wrapped here.
+		return nil
+	}
+	return l.shortage
+}

@@ -1,0 +1,135 @@
+package log
+
+import (
+	"sync/atomic"
+
+	"kvsidecar/engine/internal/latch"
+	"kvsidecar/engine/internal/segment"
+)
+
+// flushBytes in the buffer make Commit ask for a Flush before the loop's turn ends.
+const flushBytes = 256 << 10
+
+// appender is the state that the order latch guards.
+type appender struct {
+	_     [64]byte // Keeps what every request reads off the lines that writers own.
+	order latch.Latch
+	seq   segment.Seq
+	// seqFloor is where this run's history starts, clear of what a power cut lost.
+	seqFloor segment.Seq
+	tail     *part // nil until the first write.
+	buffer   []byte
+	// weight is counted towards the tail's size without being in it.
+	weight    int64
+	committed atomic.Uint64
+	// cut are buffers that have been closed with a mark and wait for Flush.
+	cut   []chunk
+	spare []byte
+	_     [64]byte
+}
+
+// chunk is whole transactions, ready to be written.
+type chunk struct {
+	part   *part
+	offset uint32
+	bytes  []byte
+	seals  bool
+	seq    segment.Seq
+}
+
+// Lock takes the order latch, which a transaction holds from its first effect to
+// Commit: its records are contiguous, and their Seqs follow the order in the file.
+func (l *Log) Lock() { l.order.Lock() }
+
+// Next takes the next Seq: the time in microseconds, or as near as order allows.
+func (l *Log) Next(nowMicros int64) segment.Seq {
+	l.seq = max(l.seq+1, segment.Seq(max(nowMicros, 0)), l.seqFloor)
+	return l.seq
+}
+
+// StartGroup comes before a transaction's first Append, which Admit has allowed.
+// It is the only place where the log moves on to a new segment.
+func (l *Log) StartGroup() {
+	if l.tail.builder.SealedBytes()+l.weight >= l.cfg.SegmentBytes {
+		l.roll()
+	}
+}
+
+// Append buffers a record.
+func (l *Log) Append(r *segment.Record) (place segment.Place) {
+	l.buffer, place = l.tail.builder.Append(l.buffer, r)
+	return place
+}
+
+// Weigh makes the tail end that much sooner.
+func (l *Log) Weigh(bytes int64) { l.weight += bytes }
+
+// BufferedBytes is the size of what Flush has yet to take.
+func (l *Log) BufferedBytes() int { return len(l.buffer) }
+
+// Commit ends a transaction and releases the latch. It reports whether the
+// caller should Flush, once it holds no locks.
+func (l *Log) Commit() (flush bool) {
+	l.committed.Store(uint64(l.seq))
+	flush = len(l.buffer) > flushBytes
+	l.order.Unlock()
+	return flush
+}
+
+// Committed is the Seq of the last transaction.
+func (l *Log) Committed() segment.Seq { return segment.Seq(l.committed.Load()) }
+
+// roll starts the next segment if its file is ready. Otherwise the tail runs
+// over into its slack, and Admit holds back further writes.
+func (l *Log) roll() (rolled bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.next == nil {
+		if !l.exhausted {
+			l.exhausted = true
+			l.deriveLocked()
+			signal(l.provisionNow)
+		}
+		return false
+	}
+	footerBytes := l.tail.builder.SealedBytes() - int64(l.tail.builder.Offset())
+	l.cutBuffer(true)
+	l.startTailLocked(l.next, segment.NewBuilder(l.next.id, int(footerBytes+footerBytes/8)))
+	l.next, l.exhausted, l.weight = nil, false, 0
+	l.deriveLocked()
+	signal(l.provisionNow)
+	return true
+}
+
+func (l *Log) startTailLocked(f *file, builder *segment.Builder) {
+	l.tail = &part{file: f, builder: builder}
+	l.tailID = f.id
+	l.unsealed = append(l.unsealed, l.tail)
+	l.editFilesLocked(func(files map[segment.ID]*file) { files[f.id] = f })
+}
+
+// cutBuffer closes the buffer with a mark, and queues it for Flush.
+func (l *Log) cutBuffer(seal bool) {
+	b := l.tail.builder
+	if seal {
+		l.buffer = b.AppendSeal(l.buffer, l.tail.synced.Load())
+	} else {
+		l.buffer = b.AppendMark(l.buffer, l.tail.synced.Load())
+	}
+	l.cut = append(l.cut, chunk{l.tail, b.Offset() - uint32(len(l.buffer)), l.buffer, seal, l.seq})
+	l.buffer, l.spare = l.spare, nil
+}
+
+// Seal ends the tail now, if it has records, so that it can be reclaimed.
+func (l *Log) Seal() error {
+	if err := l.provision(true); err != nil {
+		return err
+	}
+	l.order.Lock()
+	rolled := l.tail.builder.Newest == 0 || l.roll()
+	l.order.Unlock()
+	if !rolled {
+		return ErrVolumeFull
+	}
+	return l.Sync()
+}

@@ -1,0 +1,170 @@
+// Package manifest is the byte format of the file that reclaim commits to. It
+// does no I/O.
+//
+// The file is a series of entries. The last whole one says which segments make
+// up the store and what each namespace means. All of them together list the
+// dead records of those segments, which is why no delete ever has to be copied:
+// once what it hides is listed here, it has nothing left to do.
+//
+//	entry    crc32c(4) length(4) version state deaths...
+//	deaths   segment length Δoffset...
+package manifest
+
+import (
+	"encoding/binary"
+	"fmt"
+	"hash/crc32"
+	"maps"
+	"slices"
+
+	"kvsidecar/engine/internal/segment"
+)
+
+// FileName is the manifest's name in the data directory.
+const FileName = "manifest"
+
+// Catalog says what each namespace meant as of Seq.
+type Catalog struct {
+	Seq       segment.Seq
+	LastSpace segment.SpaceID
+	Spaces    map[string]segment.SpaceID
+}
+
+// State is the store's make-up at one commit.
+type State struct {
+	Catalog
+	// Segments are the sealed ones, in order. Tail and its successors belong
+	// to the store without being listed.
+	Segments []segment.ID
+	Tail     segment.ID
+	// LastSurvivors is the highest ID that reclaim has used.
+	LastSurvivors segment.ID
+	// Durable is how far the log had been synced.
+	Durable segment.Position
+	// HistoryFrom is the newest Seq that clients wrote to a segment now gone.
+	HistoryFrom segment.Seq
+}
+
+// Run is an encoded list of offsets of dead records in one segment.
+type Run []byte
+
+// NewRun encodes offsets, which it sorts.
+func NewRun(offsets []uint32) Run {
+	slices.Sort(offsets)
+	run, last := make(Run, 0, 2*len(offsets)), uint32(0)
+	for _, offset := range offsets {
+		run, last = binary.AppendUvarint(run, uint64(offset-last)), offset
+	}
+	return run
+}
+
+// Each visits the offsets in order.
+func (r Run) Each(visit func(offset uint32)) {
+	for c, offset := (segment.Cursor{Rest: r}), uint32(0); len(c.Rest) > 0; {
+		if offset += uint32(c.Length()); !c.Failed {
+			visit(offset)
+		}
+	}
+}
+
+// Deaths holds the dead records of each segment.
+type Deaths map[segment.ID][]Run
+
+const frameBytes = 8
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// Encode returns one entry.
+func Encode(s *State, deaths Deaths) []byte {
+	dst := make([]byte, frameBytes)
+	put := func(numbers ...uint64) {
+		for _, n := range numbers {
+			dst = binary.AppendUvarint(dst, n)
+		}
+	}
+	put(segment.Version, uint64(s.Seq), uint64(s.LastSpace), uint64(s.Tail), uint64(s.LastSurvivors), uint64(s.Durable), uint64(s.HistoryFrom))
+	put(uint64(len(s.Spaces)))
+	for _, name := range slices.Sorted(maps.Keys(s.Spaces)) {
+		put(uint64(s.Spaces[name]), uint64(len(name)))
+		dst = append(dst, name...)
+	}
+	put(uint64(len(s.Segments)))
+	last := segment.ID(0)
+	for _, id := range s.Segments {
+		put(uint64(id - last))
+		last = id
+	}
+	for _, id := range slices.Sorted(maps.Keys(deaths)) {
+		for _, run := range deaths[id] {
+			put(uint64(id), uint64(len(run)))
+			dst = append(dst, run...)
+		}
+	}
+	binary.LittleEndian.PutUint32(dst[4:], uint32(len(dst)-frameBytes))
+	binary.LittleEndian.PutUint32(dst, crc32.Checksum(dst[4:], castagnoli))
+	return dst
+}
+
+// Contents is a decoded manifest. Its runs alias the file's bytes.
+type Contents struct {
+	State
+	Deaths Deaths
+	// WholeBytes is where the whole entries end.
+	WholeBytes int64
+}
+
+// Decode reads entries up to the first that is not whole. Stopping early is safe
+// even if the cause is damage: an earlier state is still true unless one of its
+// segments has been removed since, and recovery refuses a store that lacks one.
+func Decode(data []byte) (Contents, error) {
+	contents := Contents{State: State{Tail: 1, LastSurvivors: segment.FirstSurvivors - 1}, Deaths: Deaths{}}
+	for len(data) > frameBytes {
+		end := frameBytes + int(binary.LittleEndian.Uint32(data[4:]))
+		if end == frameBytes || end > len(data) || binary.LittleEndian.Uint32(data) != crc32.Checksum(data[4:end], castagnoli) {
+			break
+		}
+		if err := contents.readEntry(data[frameBytes:end]); err != nil {
+			return contents, fmt.Errorf("%s at offset %d: %w", FileName, contents.WholeBytes, err)
+		}
+		data, contents.WholeBytes = data[end:], contents.WholeBytes+int64(end)
+	}
+	return contents, nil
+}
+
+func (m *Contents) readEntry(payload []byte) error {
+	c := segment.Cursor{Rest: payload}
+	if c.Uvarint() != segment.Version {
+		return segment.ErrNewerFormat
+	}
+	m.Seq, m.LastSpace = segment.Seq(c.Uvarint()), segment.SpaceID(c.Uvarint())
+	m.Tail, m.LastSurvivors = segment.ID(c.Length()), segment.ID(c.Length())
+	m.Durable, m.HistoryFrom = segment.Position(c.Uvarint()), segment.Seq(c.Uvarint())
+	m.Spaces, m.Segments = map[string]segment.SpaceID{}, nil
+	for n := c.Length(); n > 0 && !c.Failed; n-- {
+		id := segment.SpaceID(c.Uvarint())
+		m.Spaces[string(c.Bytes(c.Length()))] = id
+	}
+	for n, id := c.Length(), segment.ID(0); n > 0 && !c.Failed; n-- {
+		id += segment.ID(c.Length())
+		m.Segments = append(m.Segments, id)
+	}
+	for len(c.Rest) > 0 {
+		id := segment.ID(c.Length())
+		m.Deaths[id] = append(m.Deaths[id], c.Bytes(c.Length()))
+	}
+	if c.Failed {
+		return fmt.Errorf("%w: malformed entry", segment.ErrDamaged)
+	}
+	return nil
+}
+
+// Has reports whether a segment belongs to the store.
+func (s *State) Has(id segment.ID) bool {
+	_, listed := slices.BinarySearch(s.Segments, id)
+	return listed || id >= s.Tail && !id.Survivors()
+}
+
+// Damage reports an entry that was whole and no longer is.
+func Damage(offset int64) error {
+	return fmt.Errorf("%w in %s at offset %d", segment.ErrDamaged, FileName, offset)
+}

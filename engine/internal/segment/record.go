@@ -1,0 +1,237 @@
+// Package segment is the byte format of the log's files. It does no I/O.
+//
+//	segment  header, records and marks, seal, footer, trailer
+//	record   crc32c(4) head key meta body
+//	head     tag(1) [extras(1)] Δseq keyLength bodyLength [Δdeadline]
+//	         [space] [vanish] [hash(32) blobLength] [metaLength]
+//	mark     crc32c(4) tag(1) syncedOffset(4)
+//	footer   for each record: head sharedKeyBytes(1) restOfKey; for each mark: tag
+//
+// Unsized numbers are varints, and Δ is the signed difference from the previous
+// record that has the field. A checksum is seeded with its segment and offset,
+// so bytes in the wrong place never pass. docs/disk-format.md has the rest.
+package segment
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"math"
+)
+
+// Seq is a place in the store's one history.
+type Seq uint64
+
+// SpaceID names one life of a namespace, from its first key to its flush.
+type SpaceID uint64
+
+// Kind says what a record does.
+type Kind uint8
+
+// The kinds of record.
+const (
+	// Put gives a key a whole new value.
+	Put Kind = iota + 1
+	// Change adds to the key's last Put.
+	Change
+	// Retime changes only the deadline.
+	Retime
+	// Delete removes the key.
+	Delete
+	// Bind makes the namespace named by Key mean Space, or nothing if that is 0.
+	Bind
+	// kindMark closes a run of whole transactions.
+	kindMark
+	// kindSeal is the last mark of a segment.
+	kindSeal
+)
+
+// OfValue reports whether records of this kind are part of a key's value, and
+// so can be live.
+func (k Kind) OfValue() bool { return k <= Retime }
+
+// BlobRef names a value that is kept in a file of its own.
+type BlobRef struct {
+	Hash  [32]byte
+	Bytes int64
+}
+
+// Record is one effect on one key. Its slices alias what it was decoded from.
+type Record struct {
+	Kind Kind
+	Type uint8
+	// Damaged stands in for a record that failed its checksum when reclaim
+	// came to copy it.
+	Damaged bool
+	Seq     Seq
+	Space   SpaceID
+	// DeadlineMs is the key's deadline after this record, and VanishMs when its
+	// last element expires. 0 means never.
+	DeadlineMs, VanishMs int64
+	Blob                 *BlobRef
+	Key, Meta, Body      []byte
+}
+
+// Place locates a record.
+type Place struct {
+	Segment       ID
+	Offset, Bytes uint32
+}
+
+// End is the offset just past the record.
+func (p Place) End() uint32 { return p.Offset + p.Bytes }
+
+// ErrDamaged marks bytes that are not what was written.
+var ErrDamaged = errors.New("damaged data")
+
+// Damage is an ErrDamaged that names its place.
+func Damage(id ID, offset uint32, what string) error {
+	return fmt.Errorf("%w in %s at offset %d: %s", ErrDamaged, id.FileName(), offset, what)
+}
+
+const (
+	tagKind        = 0x07
+	tagTypeShift   = 3
+	tagHasDeadline = 0x40
+	tagHasExtras   = 0x80
+
+	extraSpace   = 0x01
+	extraVanish  = 0x02
+	extraBlob    = 0x04
+	extraMeta    = 0x08
+	extraDamaged = 0x10
+	extrasKnown  = 0x1f
+
+	crcBytes  = 4
+	markBytes = crcBytes + 1 + 4
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(id ID, offset uint32, data []byte) uint32 {
+	return crc32.Update(uint32(id)*0x9e3779b1^offset, castagnoli, data)
+}
+
+// intact reports whether raw, found at offset, starts with the checksum of its rest.
+func intact(id ID, offset uint32, raw []byte) bool {
+	return len(raw) > crcBytes && binary.LittleEndian.Uint32(raw) == checksum(id, offset, raw[crcBytes:])
+}
+
+// deltas is what a head is relative to.
+type deltas struct {
+	seq        Seq
+	space      SpaceID
+	deadlineMs int64
+}
+
+func (d *deltas) appendHead(dst []byte, r *Record) []byte {
+	tag := byte(r.Kind) | r.Type<<tagTypeShift
+	if r.DeadlineMs != 0 {
+		tag |= tagHasDeadline
+	}
+	extras := flagIf(r.Space != d.space, extraSpace) | flagIf(r.VanishMs != 0, extraVanish) |
+		flagIf(r.Blob != nil, extraBlob) | flagIf(len(r.Meta) != 0, extraMeta) | flagIf(r.Damaged, extraDamaged)
+	if extras == 0 {
+		dst = append(dst, tag)
+	} else {
+		dst = append(dst, tag|tagHasExtras, extras)
+	}
+	dst = binary.AppendVarint(dst, int64(r.Seq-d.seq))
+	dst = binary.AppendUvarint(dst, uint64(len(r.Key)))
+	dst = binary.AppendUvarint(dst, uint64(len(r.Body)))
+	d.seq = r.Seq
+	if r.DeadlineMs != 0 {
+		dst = binary.AppendVarint(dst, r.DeadlineMs-d.deadlineMs)
+		d.deadlineMs = r.DeadlineMs
+	}
+	if extras&extraSpace != 0 {
+		dst = binary.AppendUvarint(dst, uint64(r.Space))
+		d.space = r.Space
+	}
+	if extras&extraVanish != 0 {
+		dst = binary.AppendVarint(dst, r.VanishMs)
+	}
+	if extras&extraBlob != 0 {
+		dst = binary.AppendUvarint(append(dst, r.Blob.Hash[:]...), uint64(r.Blob.Bytes))
+	}
+	if extras&extraMeta != 0 {
+		dst = binary.AppendUvarint(dst, uint64(len(r.Meta)))
+	}
+	return dst
+}
+
+func flagIf(on bool, flag byte) byte {
+	if on {
+		return flag
+	}
+	return 0
+}
+
+// lengths are the sizes of a record's parts after its checksum.
+type lengths struct{ head, key, meta, body int }
+
+func (l lengths) total() int { return crcBytes + l.head + l.key + l.meta + l.body }
+
+// readHead decodes all of r but its slices.
+func (d *deltas) readHead(src []byte, r *Record) (l lengths, ok bool) {
+	c := Cursor{Rest: src}
+	tag, extras := c.Byte(), byte(0)
+	if tag&tagHasExtras != 0 {
+		extras = c.Byte()
+	}
+	r.Kind, r.Type, r.Damaged = Kind(tag&tagKind), tag>>tagTypeShift&7, extras&extraDamaged != 0
+	r.DeadlineMs, r.VanishMs, r.Blob = 0, 0, nil
+	d.seq += Seq(c.Varint())
+	l.key, l.body = c.Length(), c.Length()
+	if tag&tagHasDeadline != 0 {
+		d.deadlineMs += c.Varint()
+		r.DeadlineMs = d.deadlineMs
+	}
+	if extras&extraSpace != 0 {
+		d.space = SpaceID(c.Uvarint())
+	}
+	if extras&extraVanish != 0 {
+		r.VanishMs = c.Varint()
+	}
+	if extras&extraBlob != 0 {
+		r.Blob = new(BlobRef)
+		copy(r.Blob.Hash[:], c.Bytes(len(r.Blob.Hash)))
+		r.Blob.Bytes = int64(c.Length())
+	}
+	if extras&extraMeta != 0 {
+		l.meta = c.Length()
+	}
+	r.Seq, r.Space, l.head = d.seq, d.space, len(src)-len(c.Rest)
+	return l, !c.Failed && r.Kind >= Put && r.Kind <= Bind && extras&^extrasKnown == 0 && l.total() <= math.MaxUint32
+}
+
+// readRecord decodes the record that src starts with, without checking its sum.
+func (d *deltas) readRecord(src []byte, r *Record) (l lengths, ok bool) {
+	if len(src) <= crcBytes {
+		return l, false
+	}
+	if l, ok = d.readHead(src[crcBytes:], r); !ok || l.total() > len(src) {
+		return l, false
+	}
+	rest := src[crcBytes+l.head : l.total() : l.total()]
+	r.Key, r.Meta, r.Body = rest[:l.key], rest[l.key:l.key+l.meta], rest[l.key+l.meta:]
+	return l, true
+}
+
+// Decode checks and decodes raw, the bytes at place. Seq, Space and DeadlineMs
+// are relative to earlier records, so a lone record does not give them.
+func Decode(raw []byte, place Place, r *Record) error {
+	if !intact(place.Segment, place.Offset, raw) {
+		return Damage(place.Segment, place.Offset, "wrong checksum")
+	}
+	var none deltas
+	if l, ok := none.readRecord(raw, r); !ok || l.total() != len(raw) {
+		return Damage(place.Segment, place.Offset, "malformed record")
+	}
+	if r.Damaged {
+		return Damage(place.Segment, place.Offset, "the record was already damaged when it was moved here")
+	}
+	r.Seq, r.Space, r.DeadlineMs = 0, 0, 0
+	return nil
+}

@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"github.com/tidwall/btree"
+
+	"kvsidecar/engine/collection"
+	"kvsidecar/engine/internal/cache"
+	"kvsidecar/engine/internal/handles"
+	"kvsidecar/engine/internal/latch"
+	"kvsidecar/engine/internal/segment"
+)
+
+// shard is a lock, and what it guards besides one table of each namespace.
+// Shards exist only in memory, so their number may change between runs.
+type shard struct {
+	// What every read writes shares the latch's cache line.
+	latch.Latch
+	// unrevised is the last Seq of a change that no key's revision shows, such
+	// as a delete. Every reader of the shard counts as having seen it.
+	unrevised          Seq
+	keys               int
+	keyHits, cacheHits int64
+	number             int
+	_                  [8]byte
+
+	cache      cache.Cache[object]
+	extensions handles.Table[extension]
+	// deaths are records that have been superseded, until the log is told.
+	deaths []segment.Place
+	// fieldTimers say when the next field of each hash expires.
+	fieldTimers *btree.BTreeG[fieldTimer]
+
+	keyMisses, cacheMisses          int64
+	expired, expiredFields, evicted int64
+	clientBytes, liveBytes          int64
+	chainBytes                      int64 // The memory of the chains of changes.
+
+	// scratch serves the transaction whose first shard this is.
+	scratch scratch
+	_       [64]byte
+}
+
+func (sh *shard) init(number int, pool *cache.Pool) {
+	sh.number = number
+	sh.Init()
+	sh.cache.Init(pool)
+}
+
+// keptScratchBytes is the largest buffer that outlives its transaction.
+const keptScratchBytes = 64 << 10
+
+type scratch struct {
+	journal collection.Journal
+	effects []Effect
+	// effectKeys holds the keys of effects, and buffer one record or value.
+	effectKeys, buffer []byte
+}
+
+// keep stores a buffer for the next use, unless it has grown large.
+func keep(home *[]byte, buffer []byte) {
+	if cap(buffer) > keptScratchBytes {
+		buffer = nil
+	}
+	*home = buffer[:0]
+}
+
+func (s *Store) shardOf(hash uint64) *shard { return &s.shards[hash&uint64(len(s.shards)-1)] }
+
+// shardSet has a bit for each of some shards.
+type shardSet uint64
+
+func (sh *shard) alone() shardSet { return 1 << (sh.number & (maxShards - 1)) }
+
+func (s *Store) allShards() shardSet { return 1<<len(s.shards) - 1 }
+
+// buryLocked tells the log of the shard's deaths. Doing so under the lock keeps
+// the deaths of one key together.
+func (s *Store) buryLocked(sh *shard, save bool) {
+	s.log.Bury(sh.deaths, save)
+	if sh.deaths = sh.deaths[:0]; cap(sh.deaths) > 1<<20/len(s.shards) {
+		sh.deaths = nil
+	}
+}
+
+func (s *Store) buryAll() {
+	for i := range s.shards {
+		sh := &s.shards[i]
+		sh.Lock()
+		s.buryLocked(sh, true)
+		sh.Unlock()
+	}
+}
