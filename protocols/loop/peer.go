@@ -10,3 +10,7 @@ func (c *Conn) PeerGone() bool {
 	n, err := unix.Poll(watched[:], 0)
 	return err == nil && n > 0
 }
+
+// MoreInput reports whether the last read stopped at the end of its buffer
+// rather than at the end of what the peer had sent.
+func (c *Conn) MoreInput() bool { return c.socket.hasInput() }

@@ -1,9 +1,6 @@
 package resp
 
 import (
-	"bytes"
-	"strings"
-
 	"kvsidecar/engine"
 	"kvsidecar/protocols/resp/request"
 )
@@ -23,7 +20,8 @@ type batch struct {
 	requests []parsed
 	args     [][]byte
 	keys     []engine.Key
-	db       int   // The database that the keys are in.
+	db       int // The database that the keys are in.
+	in       []byte
 	size     int   // Bytes parsed.
 	err      error // Broken framing after the requests.
 	full     bool  // More requests may be complete.
@@ -59,7 +57,8 @@ func (cl *client) parseBatch(w *worker, in []byte, maxArgumentBytes int) *batch 
 		}
 		r.endKey = len(keys)
 	}
-	b.requests, b.args, b.keys, b.db, b.size, b.full = requests, args, keys, cl.DB, at, size > 0 && at < len(in)
+	b.requests, b.args, b.keys, b.db = requests, args, keys, cl.DB
+	b.in, b.size, b.full = in, at, size > 0 && at < len(in)
 	return b
 }
 
@@ -70,12 +69,12 @@ func (cl *client) serveBatch(w *worker, in []byte, maxArgumentBytes int) (consum
 	cl.session.Prefetch(b.keys)
 	for i := 0; i < len(b.requests); {
 		ran := 0
-		if cl.conn.Ready() && (i < len(b.requests)-1 || !cl.awaitsRevision(w, i, in[b.size:])) {
-			ran = cl.dispatch(w, i, in)
+		if cl.conn.Ready() {
+			ran = cl.dispatch(w, i)
 		}
 		if ran == 0 {
 			cl.parser = request.Parser{} // Its progress was on a later request.
-			return b.requests[i].start, i > 0 && b.full
+			return b.requests[i].start, false
 		}
 		i += ran
 	}
@@ -89,41 +88,4 @@ func (cl *client) serveBatch(w *worker, in []byte, maxArgumentBytes int) (consum
 		cl.conn.Expect(cl.parser.Needed())
 	}
 	return b.size, b.full
-}
-
-// pairsWithRevision reports whether request i is a GET or GETEX, and the next a
-// REVISION of the same key. The two then share a transaction, since a client that
-// got an old value with a newer revision could overwrite a write it never saw.
-func (b *batch) pairsWithRevision(i int) bool {
-	if i+1 == len(b.requests) {
-		return false
-	}
-	first, next := &b.requests[i], &b.requests[i+1]
-	return next.cmd != nil && next.cmd.is(flagRevision) && first.cmd.is(flagRevisable) &&
-		bytes.Equal(b.args[first.firstArg+1], b.args[next.firstArg+1])
-}
-
-// awaitsRevision reports whether the batch's last request should wait, because
-// rest, which follows it, may be the REVISION that it pairs with.
-func (cl *client) awaitsRevision(w *worker, last int, rest []byte) bool {
-	const opening = "*2\r\n$8\r\nrevision"
-	b := &w.batch
-	if cmd := b.requests[last].cmd; len(rest) == 0 || cmd == nil || !cmd.is(flagRevisable) || b.err != nil {
-		return false
-	}
-	if b.full {
-		return last > 0 // It will lead the next batch.
-	}
-	if n := min(len(rest), len(opening)); !strings.EqualFold(string(rest[:n]), opening[:n]) {
-		return false
-	}
-	// The rest is all but surely on its way, but a client may wait for this reply first.
-	if cl.heldUntil == 0 {
-		cl.heldUntil = w.clock + maxRevisionWait
-	}
-	if w.clock >= cl.heldUntil {
-		return false
-	}
-	cl.conn.WakeAfter(cl.heldUntil - w.clock)
-	return true
 }

@@ -109,15 +109,6 @@ func (q *waitQueue) entrustLocked() {
 	}
 }
 
-// passOn gives those behind w their turn, after w has held them up.
-func (t *blockingTable) passOn(w *waiter) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, q := range w.queues {
-		q.markReadyLocked(w.client.loop)
-	}
-}
-
 // nextReady takes a ready queue from the loop's list, or returns nil.
 func (t *blockingTable) nextReady(l *loopState) *waitQueue {
 	t.mu.Lock()
@@ -154,17 +145,30 @@ func (w *worker) serveBlocked() {
 }
 
 func (w *worker) serveReadyQueues() {
-	t, proxy := &w.server.blocking, w.loop.proxy
+	t := &w.server.blocking
 	for q := t.nextReady(w.loop); q != nil; q = t.nextReady(w.loop) {
-		for waiter := t.nextWaiter(q, 0, false); waiter != nil; {
-			proxy.Owner = ownerOf(waiter.client.id, w.loop)
-			keyGone, err := waiter.attempt(w, proxy, q)
-			if err != nil {
-				waiter.delegate()
-				break
-			}
-			waiter = t.nextWaiter(q, waiter.ticket, keyGone)
-		}
+		w.serveQueue(q, 0)
 	}
-	proxy.Idle()
+}
+
+// serveQueue tries the waiters after a ticket, in order.
+func (w *worker) serveQueue(q *waitQueue, after uint64) {
+	t, proxy := &w.server.blocking, w.loop.proxy
+	defer proxy.Idle()
+	for b := t.nextWaiter(q, after, false); b != nil; {
+		proxy.Owner = ownerOf(b.client.id, w.loop)
+		keyGone, err := b.attempt(w, proxy, q)
+		if err != nil && b.delegate() {
+			return
+		}
+		b = t.nextWaiter(q, b.ticket, keyGone)
+	}
+}
+
+// passOn gives those behind b their turn, after b has held them up.
+func (w *worker) passOn(b *waiter) {
+	for _, q := range b.queues {
+		w.serveQueue(q, b.ticket)
+	}
+	w.serveBlocked()
 }

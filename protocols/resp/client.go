@@ -33,7 +33,7 @@ type client struct {
 	feed          feed
 
 	seen         engine.Seq // Beyond the session's: by the proxy, or by a feed.
-	heldUntil    time.Duration
+	early        *earlyRevision
 	reblockUntil time.Duration
 	// heldBytes is what queued commands, watched keys and subscriptions take;
 	// reservedBytes is what the store has been charged for them.
@@ -69,7 +69,8 @@ const (
 	repliesOff
 	skipNextReply
 	skipThisReply
-	reblocking // The next command was blocked in the last process.
+	revisionKnown // The client has an earlyRevision.
+	reblocking    // The next command was blocked in the last process.
 )
 
 func (cl *client) in(m mode) bool { return cl.mode&m != 0 }

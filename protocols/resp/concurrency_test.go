@@ -210,3 +210,16 @@ func newGoRedis(t *testing.T, s *resptest.Server) *redis.Client {
 	t.Cleanup(func() { client.Close() })
 	return client
 }
+
+func TestRevisionThatArrivesInPiecesStillPairs(t *testing.T) {
+	t.Parallel()
+	s := resptest.Start(t)
+	reader, writer := s.Dial(), s.Dial()
+	writer.Check("SET k old", "+OK")
+	old, revision := writer.Do("REVISION", "k"), resptest.Encode("REVISION", "k")
+	reader.SendRaw(resptest.Encode("GET", "k") + revision[:3])
+	reader.Expect("$3 old")
+	writer.Check("SET k new", "+OK")
+	reader.SendRaw(revision[3:] + revision)
+	reader.Expect(resptest.Flatten(old), resptest.Flatten(writer.Do("REVISION", "k")))
+}

@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"bytes"
 	"errors"
 	"time"
 
@@ -10,9 +11,7 @@ import (
 
 const (
 	// retryInterval paces the few waits that nothing signals the end of.
-	retryInterval = 10 * time.Millisecond
-	// maxRevisionWait bounds how long a GET waits for the rest of a pipeline.
-	maxRevisionWait = 20 * time.Millisecond
+	retryInterval   = 10 * time.Millisecond
 	largeInputBytes = 1 << 20
 )
 
@@ -32,10 +31,8 @@ func (cl *client) Serve(in []byte) (consumed int) {
 		maxArgumentBytes := int(max(cl.server.store.Limits().MaxValueBytes, minArgumentLimit))
 		for more := true; more && consumed < len(in) && cl.conn.Ready(); {
 			var n int
-			if n, more = cl.serveBatch(w, in[consumed:], maxArgumentBytes); n > 0 {
-				consumed += n
-				cl.heldUntil = 0
-			}
+			n, more = cl.serveBatch(w, in[consumed:], maxArgumentBytes)
+			consumed += n
 		}
 		if cl.suspended != nil || !w.parked && (consumed == len(in) || cl.conn.Ready()) {
 			cl.session.Idle()
@@ -73,11 +70,11 @@ func (cl *client) resume(w *worker) bool {
 
 // dispatch takes request i of the batch as far as it can go, and returns how many
 // requests that has dealt with: none if the connection must wait.
-func (cl *client) dispatch(w *worker, i int, in []byte) (ran int) {
+func (cl *client) dispatch(w *worker, i int) (ran int) {
 	b, c := &w.batch, &w.call
 	r := &b.requests[i]
 	c.cmd, c.args, c.keys = r.cmd, b.args[r.firstArg:r.endArg], b.keys[r.firstKey:r.endKey]
-	c.db, c.ns, c.requestBytes, c.inline = cl.DB, cl.ns, r.end-r.start, in[r.start] != '*'
+	c.db, c.ns, c.requestBytes, c.inline = cl.DB, cl.ns, r.end-r.start, b.in[r.start] != '*'
 	if b.db != cl.DB && r.cmd != nil {
 		w.spareKeys = w.planner.build(emptied(w.spareKeys), r.cmd, c.args, cl.DB, cl.ns)
 		c.keys = w.spareKeys
@@ -106,12 +103,17 @@ func (cl *client) dispatch(w *worker, i int, in []byte) (ran int) {
 func (cl *client) dispatchWithCare(w *worker, i int) (ran int) {
 	c := &w.call
 	cmd, access := c.cmd, w.batch.requests[i].access
-	mark, ran := w.out.Mark(), 1
+	mark, ran, early := w.out.Mark(), 1, cl.early
+	cl.early = nil
+	cl.mode &^= revisionKnown
 	switch err := cl.refusal(c, access); {
 	case err != nil:
 		cl.reject(w, err)
 	case cl.isPaused(cmd):
 		return 0
+	case early != nil && cmd.is(flagRevision) && bytes.Equal(c.args[1], early.key):
+		w.loop.meter.count(cmd).calls++
+		w.out.Buf = append(w.out.Buf, early.out.Buf...)
 	case cl.in(inMulti) && !cmd.is(flagImmediate):
 		if err := cl.queue(c, access); err != nil {
 			cl.reject(w, err)
@@ -205,10 +207,8 @@ func (cl *client) execute(w *worker, i int) (ran int) {
 	c.tx, ran = tx, 1
 	if err := c.invoke(); err != nil && errors.Is(err, errBlocked) {
 		cl.block(w)
-	} else if b.pairsWithRevision(i) && !cl.in(repliesOff|skipThisReply) {
-		next := &b.requests[i+1]
-		c.cmd, c.args, ran = next.cmd, b.args[next.firstArg:next.endArg], 2
-		_ = c.invoke() // The reply carries any error.
+	} else if c.cmd.is(flagRevisable) {
+		ran += cl.pairRevision(w, i)
 	}
 	w.end(tx, cl.session)
 	return ran

@@ -64,7 +64,7 @@ func (m *monitorList) report(c *call) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, cl := range m.clients {
-		cl.conn.Push(line, 0)
+		cl.conn.Push(line, c.client.Seen())
 	}
 }
 

@@ -139,21 +139,15 @@ func (b *waiter) run(w *worker, tx *engine.Tx, keys []engine.Key) bool {
 }
 
 // delegate leaves the command to the client's own session, which can wait for a
-// cold key.
-func (b *waiter) delegate() {
+// cold key. It returns false if the wait is over.
+func (b *waiter) delegate() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if !b.done {
 		b.delegated = true
 		b.client.wake()
-		return
 	}
-	t := &b.client.server.blocking
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, q := range b.queues {
-		q.entrustLocked()
-	}
+	return !b.done
 }
 
 // finish ends the wait with a reply, unless it has ended. Any goroutine may call it.
@@ -198,8 +192,7 @@ func (b *waiter) resume(w *worker) bool {
 			}
 			cl.session.Idle()
 		}
-		cl.server.blocking.passOn(b)
-		w.serveBlocked()
+		w.passOn(b)
 		return b.resume(w)
 	}
 	if !done {
@@ -229,7 +222,7 @@ func (b *waiter) keepTrying(err error) (done bool) {
 func (b *waiter) cancel() {
 	b.timeOut()
 	if _, delegated := b.takeState(); delegated {
-		b.client.server.blocking.passOn(b)
+		b.client.loop.worker.passOn(b)
 	}
 	b.leave()
 }
