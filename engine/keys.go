@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"slices"
 
 	"kvsidecar/engine/collection"
 	"kvsidecar/engine/internal/cache"
@@ -95,6 +96,9 @@ func (tx *Tx) transfer(from, to *Key, replace, move bool) error {
 	place(&target)
 	if replaced {
 		tx.announce(to, EventNew) // Redis deletes the old key first.
+	}
+	if e := tx.scratch.effects; move && len(e) >= 2 && e[len(e)-1].Event == EventNew && e[len(e)-2].Kind == Removed {
+		slices.Reverse(e[len(e)-2:]) // Redis announces the new key before the departure.
 	}
 	target.shard.clientBytes += int64(len(to.Name))
 	tx.emit(&target, Changed, arrival, was)

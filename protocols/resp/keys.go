@@ -59,26 +59,13 @@ func cmdType(c *call) error {
 
 func sameKey(a, b engine.Key) bool { return a.NS == b.NS && bytes.Equal(a.Name, b.Name) }
 
-func (c *call) rename(replace bool) error {
-	from, to := c.keys[0], c.keys[1]
-	switch {
-	case !sameKey(from, to):
-		return c.tx.Move(from, to, replace)
-	case !c.tx.Info(from).Exists():
-		return engine.ErrNotFound
-	case !replace:
-		return engine.ErrExists
-	}
-	return nil
-}
-
 func cmdRename(c *call) error {
 	c.out.OK()
-	return c.rename(true)
+	return c.tx.Move(c.keys[0], c.keys[1], true)
 }
 
 func cmdRenameNX(c *call) error {
-	err := c.rename(false)
+	err := c.tx.Move(c.keys[0], c.keys[1], false)
 	if errors.Is(err, engine.ErrNotFound) {
 		return err
 	}

@@ -60,6 +60,7 @@ var encodingNames = map[engine.Type]string{
 }
 
 func replyEncoding(c *call) error {
+	c.tx.Reading(false) // The key has been counted.
 	kind := c.tx.Info(c.keys[0]).Type
 	name := encodingNames[kind]
 	if kind != engine.TypeString {
@@ -89,7 +90,7 @@ func cmdMemoryUsage(c *call) error {
 			return err
 		}
 	}
-	if bytes, _ := c.tx.Usage(c.keys[0]); c.tx.Info(c.keys[0]).Exists() {
+	if bytes, _ := c.tx.Usage(c.keys[0]); bytes > 0 {
 		c.out.Int64(bytes)
 	} else {
 		c.out.Null()

@@ -21,10 +21,6 @@ func init() {
 	})
 }
 
-// maxKeysUnordered is the size up to which walking a whole database is too
-// cheap to be worth keeping its keys in order.
-const maxKeysUnordered = 1024
-
 // A listing is one SCAN or KEYS.
 type listing struct {
 	scanOptions
@@ -34,7 +30,11 @@ type listing struct {
 }
 
 func cmdKeys(c *call) error {
-	return c.list(listing{scanOptions: scanOptions{count: math.MaxInt, pattern: c.args[1]}, ns: c.ns})
+	opts := scanOptions{count: math.MaxInt}
+	if !is(c.args[1], "*") { // As a pattern, it would miss the empty key.
+		opts.pattern = c.args[1]
+	}
+	return c.list(listing{scanOptions: opts, ns: c.ns})
 }
 
 func cmdScan(c *call) error {
@@ -83,14 +83,8 @@ func (l *listing) reply(tx *engine.Tx, out *reply.Writer, mayWait bool) bool {
 			}
 			return candidates <= l.count
 		}
-		walked := tx.Count(l.ns) <= maxKeysUnordered
-		if walked {
-			scanAll(tx, l.ns, func(name []byte, info engine.Info) {
-				if bytes.HasPrefix(name, prefix) {
-					visit(name, info)
-				}
-			})
-		} else if walked = tx.Ascend(l.ns, prefix, prefix, visit); !walked && mayWait {
+		walked := tx.Ascend(l.ns, prefix, prefix, visit)
+		if !walked && mayWait {
 			return false
 		}
 		if complete = walked && candidates <= l.count; !complete {
@@ -99,12 +93,8 @@ func (l *listing) reply(tx *engine.Tx, out *reply.Writer, mayWait bool) bool {
 		}
 	}
 	var next uint64
-	switch {
-	case complete:
-	case l.paged:
+	if !complete {
 		next = tx.Scan(l.ns, l.cursor, l.count, emit)
-	default:
-		scanAll(tx, l.ns, emit)
 	}
 	if l.paged {
 		insertScanHead(out, mark, next, found)
@@ -112,11 +102,4 @@ func (l *listing) reply(tx *engine.Tx, out *reply.Writer, mayWait bool) bool {
 		out.ArrayAt(mark, found)
 	}
 	return true
-}
-
-func scanAll(tx *engine.Tx, ns engine.Namespace, visit func(name []byte, info engine.Info)) {
-	const step = 1 << 16
-	for cursor := tx.Scan(ns, 0, step, visit); cursor != 0; {
-		cursor = tx.Scan(ns, cursor, step, visit)
-	}
 }

@@ -63,6 +63,7 @@ func cmdMGet(c *call) error {
 }
 
 func cmdGetDel(c *call) error {
+	c.tx.Reading(true)
 	found, err := c.replyValue(c.keys[0])
 	if found {
 		c.tx.Delete(c.keys[0])
@@ -78,7 +79,9 @@ func cmdGetEx(c *call) error {
 			return errSyntax
 		}
 	}
+	c.tx.Reading(true)
 	found, err := c.replyValue(c.keys[0])
+	c.tx.Reading(false)
 	if !found {
 		return err
 	}

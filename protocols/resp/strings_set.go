@@ -137,6 +137,7 @@ func (r *setRequest) options(c *call) (opts engine.SetOptions, err error) {
 func (c *call) set(value []byte, r *setRequest) error {
 	opts, err := r.options(c)
 	if err == nil && r.get {
+		c.tx.Reading(true)
 		_, err = c.replyValue(c.keys[0])
 	}
 	if err != nil {

@@ -1,5 +1,12 @@
 package oracle
 
+import (
+	"slices"
+	"strings"
+
+	"kvsidecar/protocols/resp/resptest"
+)
+
 func init() {
 	const field = "{bit-type} ({bit} | #{count})"
 	register(family{
@@ -24,5 +31,18 @@ func init() {
 			"BITFIELD {bitmap} [OVERFLOW (SAT | FAIL)] (SET | INCRBY) {bit-type} (0 | {far-bit}) ({int} | {bit-from})",
 			"BITFIELD_RO {bitmap} [GET " + field + " | GET " + field + " | OVERFLOW SAT | SET i8 0 1]...",
 		},
+		probes: map[string]probe{"bitfield": setAboveLowest},
 	})
+}
+
+// setAboveLowest steers clear of an overflow in Redis, which saturates a signed
+// field upwards when it is SET to a number near the lowest int64.
+func setAboveLowest(c *resptest.Conn, args []string) string {
+	args = slices.Clone(args)
+	for i := 3; i < len(args); i++ {
+		if args[i] == "-9223372036854775808" && strings.EqualFold(args[i-3], "SET") {
+			args[i] = "-4611686018427387904"
+		}
+	}
+	return c.Do(args...)
 }

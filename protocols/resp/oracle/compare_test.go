@@ -52,7 +52,19 @@ func history(family string, seed uint64, length int) iter.Seq[[]string] {
 type judge struct {
 	t           *testing.T
 	past        [][]string
+	running     []string
 	differences int
+}
+
+// begin makes sure that a step is named if a server breaks off in it.
+func (j *judge) begin(args []string) {
+	if j.running = args; len(j.past) == 0 {
+		j.t.Cleanup(func() {
+			if j.running != nil {
+				j.t.Logf("stopped in step %d: %s\n%s", len(j.past), spell(j.running), j.related(j.running))
+			}
+		})
+	}
 }
 
 func (j *judge) compare(args []string, got, want string) {
@@ -68,7 +80,7 @@ func (j *judge) compare(args []string, got, want string) {
 			j.t.FailNow()
 		}
 	}
-	j.past = append(j.past, args)
+	j.past, j.running = append(j.past, args), nil
 }
 
 // related lists the last few commands on the same keys.
@@ -89,6 +101,7 @@ func TestLive(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			redis, ours, j := startRedis(t), startOurs(t), judge{t: t}
 			for args := range history(name, *seed, *steps) {
+				j.begin(args)
 				want := redis.observe(args)
 				j.compare(args, ours.observe(args), want)
 			}
@@ -113,6 +126,7 @@ func TestTranscripts(t *testing.T) {
 			for line := range strings.Lines(string(transcript)) {
 				command, want, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\t")
 				args := unspell(t, command)
+				j.begin(args)
 				j.compare(args, abridge(ours.observe(args)), want)
 			}
 		})

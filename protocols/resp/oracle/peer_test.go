@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"kvsidecar/engine"
+	"kvsidecar/protocols/resp"
 	"kvsidecar/protocols/resp/resptest"
 )
 
@@ -38,7 +39,7 @@ type peer struct {
 
 // startOurs makes the cache and the segments so small that most values come from disk.
 func startOurs(t *testing.T) *peer {
-	server := resptest.Start(t, resptest.Options{Engine: engine.Options{
+	server := resptest.Start(t, resptest.Options{Resp: resp.Config{Databases: 16}, Engine: engine.Options{
 		Limits: engine.Limits{CacheBytes: 4 << 10, MaxValueBytes: 512 << 20}, SegmentBytes: 64 << 10,
 	}})
 	return &peer{t: t, dial: server.Dial, restart: server.Restart, reclaim: func() {
