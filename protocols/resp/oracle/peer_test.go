@@ -88,7 +88,8 @@ func (p *peer) start(protocol string) {
 
 // events lists the notifications raised since it was last called.
 func (p *peer) events() string {
-	p.marker.Do("PUBLISH", endOfEvents, "")
+	p.marker.Send("PUBLISH", endOfEvents, "")
+	defer p.marker.Receive()
 	var events strings.Builder
 	for {
 		message := parse(p.subscriber.Receive()).texts()

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"syscall"
 	"testing"
 )
@@ -30,12 +31,21 @@ func StartRedis(t testing.TB, arguments ...string) (socket string) {
 	socket = filepath.Join(dir, "socket")
 	redis := exec.Command(program, append([]string{"--port", "0", "--unixsocket", socket, "--save", "", "--dir", dir}, arguments...)...)
 	redis.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := redis.Start(); err != nil {
+	started, ended := make(chan error), make(chan error, 1)
+	go func() {
+		// The signal comes when the starting thread ends, and an event loop ends the thread it runs on.
+		runtime.LockOSThread()
+		err := redis.Start()
+		if started <- err; err == nil {
+			ended <- redis.Wait()
+		}
+	}()
+	if err := <-started; err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
 		_ = redis.Process.Kill()
-		_ = redis.Wait()
+		<-ended
 	})
 	Eventually(t, "Redis listens", func() bool {
 		conn, err := net.Dial("unix", socket)
