@@ -179,7 +179,8 @@ func (cl *client) restoreMulti(state *movedMulti) error {
 		if err != nil {
 			return errors.New("it has queued a command that this version lacks")
 		}
-		c := &call{cmd: cmd, args: args, worker: w, out: new(reply.Writer), requestBytes: len(encodeRequest(args))}
+		c := &call{server: cl.server, client: cl, worker: w, cmd: cmd, args: args, out: new(reply.Writer)}
+		c.requestBytes = len(encodeRequest(args))
 		c.keys = w.planner.build(nil, cmd, args, cl.multi.db, engine.DB(cl.multi.db))
 		if err := cl.queue(c, w.planner.access); err != nil {
 			return err
