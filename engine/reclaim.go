@@ -91,7 +91,7 @@ func (s *Store) Survey() Survey {
 		DiskBytes: s.diskBytes(), ReserveBytes: l.ReserveBytes,
 		BlobBytes: s.blobs.DiskBytes.Load(), DeadBlobBytes: deadBlobBytes,
 		FoldBytes: s.nextFoldBytes(), UnsavedDeaths: l.UnsavedDeaths,
-		ClientBytes: clientBytes, CopiedBytes: s.log.CompactionBytes.Load(), LoggedBytes: s.log.LogBytes.Load(),
+		ClientBytes: clientBytes, CopiedBytes: s.log.CompactionBytes.Load(), LoggedBytes: s.log.ClientLogBytes.Load(),
 		VolumeFull: errors.Is(s.log.Shortage(), ErrFull) || s.blobsFull.Load(), MemoryFull: s.memoryShortage() != nil,
 		Held: s.roomAwaited(), SegmentBytes: s.opts.SegmentBytes,
 	}

@@ -225,10 +225,6 @@ func (d *Driver) observe() {
 	if survey.LoggedBytes != s.LoggedBytes || survey.Held {
 		d.lastWrite = now
 	}
-	if survey.TailBytes < s.TailBytes {
-		s.TailClientBytes = 0
-	}
-	s.TailClientBytes += survey.ClientBytes - s.ClientBytes
 	s.Survey, s.Limits, s.VolumeBytes = survey, d.Limits(), 0
 	if d.opts.Dir != nil {
 		if _, freeBytes, err := d.opts.Dir.Space(); err == nil {
@@ -265,7 +261,6 @@ var errFruitless = errors.New("no step frees any space")
 
 func (d *Driver) perform(step Step) error {
 	if step.Action == Seal {
-		d.state.TailClientBytes = 0
 		return d.store.Seal()
 	}
 	ctx, cancel := context.WithCancel(d.closing)

@@ -34,8 +34,6 @@ type State struct {
 	VolumeBytes int64
 	// PaidBytes is the copying that client writes have paid for so far.
 	PaidBytes int64
-	// TailClientBytes is what clients have written into the tail, blobs included.
-	TailClientBytes int64
 	// FullPass is what remains of an administrator's request.
 	FullPass FullPass
 	// Stalled says that reclaim is failing, so nobody may wait for it.
@@ -57,7 +55,7 @@ const (
 	Rest     Action = ""
 	Drop     Action = "drop"      // remove what is wholly dead, copying nothing
 	MakeRoom Action = "make room" // copy or evict at a limit, whatever the credit
-	Seal     Action = "seal"      // end the tail, so that it can be reclaimed
+	Seal     Action = "seal"      // end the tail at a limit, so that it can be reclaimed
 	Compact  Action = "compact"   // a step of a full pass
 	Fold     Action = "fold"      // rewrite a collection whose changes outweigh it
 	Clean    Action = "clean"     // copy the emptiest segments
@@ -125,7 +123,7 @@ func newPolicy(s State) *policy {
 func garbage(s engine.Segment) int64 { return max(s.Bytes-s.LiveBytes, 0) }
 
 func (p *policy) next() Step {
-	for _, rule := range []func() Step{p.drop, p.makeRoom, p.seal, p.compact, p.fold, p.clean, p.merge, p.saveDeaths} {
+	for _, rule := range []func() Step{p.drop, p.makeRoom, p.compact, p.fold, p.clean, p.merge, p.saveDeaths} {
 		if step := rule(); step.Action != Rest {
 			return step
 		}
@@ -218,16 +216,6 @@ func (p *policy) evict(shortBytes int64) Step {
 	// back of this queue.
 	oldest := p.Segments[0]
 	return Step{Action: MakeRoom, Job: engine.Job{Segments: []engine.SegmentID{oldest.ID}, Evict: true}, FreeBytes: oldest.Bytes}
-}
-
-func (p *policy) seal() Step {
-	dead := p.TailLiveBytes == 0 && p.TailBytes > p.SegmentBytes/2
-	// A segment is the unit of eviction, so it must not point at too many blobs.
-	heavy := p.WhenFull == Evict && p.TailLiveBytes > 0 && p.TailClientBytes > max(2*p.SegmentBytes, p.limitBytes()/segmentsInLimit)
-	if dead || heavy {
-		return Step{Action: Seal}
-	}
-	return Step{}
 }
 
 // foldWithin folds the waiting collection if the budget and the disk allow.

@@ -47,7 +47,7 @@ func TestDecide(t *testing.T) {
 		{name: "dead segments are free", liveMiB: []int64{0, 16, 0}, change: func(s *State) { s.LoggedBytes, s.SealedThreshold = 0, 0 }, action: Drop, segments: []engine.SegmentID{1, 3}},
 		{name: "dead blobs", change: func(s *State) { s.DeadBlobBytes = 1 }, action: Drop},
 		{name: "unsaved deaths", change: func(s *State) { s.UnsavedDeaths = 300_000 }, action: Drop},
-		{name: "dead tail", change: func(s *State) { s.TailBytes = 12 * mib }, action: Seal},
+		{name: "a dead tail at a limit", change: func(s *State) { atLimit(s); s.TailBytes = 12 * mib }, action: Seal},
 		{name: "a limit needs no credit", liveMiB: []int64{16, 12, 16}, change: atLimit, action: MakeRoom, segments: []engine.SegmentID{2}},
 		{name: "nor does a full volume", liveMiB: []int64{16, 12}, change: func(s *State) { s.VolumeFull, s.LoggedBytes = true, 0 }, action: MakeRoom, segments: []engine.SegmentID{2}},
 		{name: "truly full", liveMiB: []int64{16, 16}, change: atLimit, refuse: true},

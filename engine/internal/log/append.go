@@ -111,6 +111,7 @@ func (l *Log) startTailLocked(f *file, builder *segment.Builder) {
 // cutBuffer closes the buffer with a mark, and queues it for Flush.
 func (l *Log) cutBuffer(seal bool) {
 	b := l.tail.builder
+	l.ClientLogBytes.Add(int64(len(l.buffer)))
 	if seal {
 		l.buffer = b.AppendSeal(l.buffer, l.tail.synced.Load())
 	} else {
@@ -126,8 +127,9 @@ func (l *Log) Seal() error {
 		return err
 	}
 	l.order.Lock()
+	l.Next(0) // Flush and Sync go by Seq, and would otherwise overlook the seal.
 	rolled := l.tail.builder.Newest == 0 || l.roll()
-	l.order.Unlock()
+	l.Commit()
 	if !rolled {
 		return ErrVolumeFull
 	}

@@ -68,6 +68,8 @@ type Counters struct {
 	LogBytes, FooterBytes, CompactionBytes, DirtiedBlocks atomic.Int64
 	Syncs, SyncFailures, SyncFailuresInRow                atomic.Int64
 	LastSyncUnixNano                                      atomic.Int64
+	// ClientLogBytes leaves the marks out of LogBytes, so only a client moves it.
+	ClientLogBytes atomic.Int64
 }
 
 // Log is safe for concurrent use.
