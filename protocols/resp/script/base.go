@@ -22,12 +22,12 @@ func (r *Runtime) baseLibrary() library {
 		"collectgarbage": r.collectGarbage,
 
 		"gcinfo":   func(l *lua.LState) int { return push(l, lua.LNumber(heapBytes()>>10)) },
-		"pairs":    func(l *lua.LState) int { return push(l, next, tableArg(l, 1), lua.LNil) },
-		"ipairs":   func(l *lua.LState) int { return push(l, nextIndex, tableArg(l, 1), lua.LNumber(0)) },
+		"pairs":    func(l *lua.LState) int { return push(l, next, tableArg(l), lua.LNil) },
+		"ipairs":   func(l *lua.LState) int { return push(l, nextIndex, tableArg(l), lua.LNumber(0)) },
 		"rawequal": func(l *lua.LState) int { return push(l, lua.LBool(anyArg(l, 1) == anyArg(l, 2))) },
-		"rawget":   func(l *lua.LState) int { return push(l, r.contents(tableArg(l, 1)).RawGet(anyArg(l, 2))) },
+		"rawget":   func(l *lua.LState) int { return push(l, r.contents(tableArg(l)).RawGet(anyArg(l, 2))) },
 		"rawset": func(l *lua.LState) int {
-			l.RawSet(r.writable(tableArg(l, 1)), anyArg(l, 2), anyArg(l, 3))
+			l.RawSet(r.writable(tableArg(l)), anyArg(l, 2), anyArg(l, 3))
 			return push(l, l.Get(1))
 		},
 	}
@@ -113,7 +113,7 @@ func selectArguments(l *lua.LState) int {
 }
 
 func unpack(l *lua.LState) int {
-	table := tableArg(l, 1)
+	table := tableArg(l)
 	first, last := optionalInt(l, 2, 1), optionalInt(l, 3, length(table))
 	if last-first+1+l.GetTop() > maxResults {
 		raise(l, "too many results to unpack")
@@ -125,7 +125,7 @@ func unpack(l *lua.LState) int {
 }
 
 func (r *Runtime) next(l *lua.LState) int {
-	key, value := r.contents(tableArg(l, 1)).Next(l.Get(2))
+	key, value := r.contents(tableArg(l)).Next(l.Get(2))
 	if key == lua.LNil {
 		return push(l, lua.LNil)
 	}
@@ -134,7 +134,7 @@ func (r *Runtime) next(l *lua.LState) int {
 
 func nextIndex(l *lua.LState) int {
 	i := intArg(l, 2) + 1
-	if value := element(tableArg(l, 1), i); value != lua.LNil {
+	if value := element(tableArg(l), i); value != lua.LNil {
 		return push(l, lua.LNumber(i), value)
 	}
 	return 0
@@ -205,7 +205,7 @@ func (r *Runtime) getMetatable(l *lua.LState) int {
 }
 
 func (r *Runtime) setMetatable(l *lua.LState) int {
-	table, meta := tableArg(l, 1), l.Get(2)
+	table, meta := tableArg(l), l.Get(2)
 	if meta.Type() != lua.LTTable && (meta != lua.LNil || l.GetTop() < 2) {
 		badArgument(l, 2, "nil or table expected")
 	}

@@ -96,7 +96,7 @@ func forBound(l *lua.LState) int {
 
 // extend(table, count, ...) stores its remaining arguments after index count.
 func extend(l *lua.LState) int {
-	table, count := tableArg(l, 1), intArg(l, 2)
+	table, count := tableArg(l), intArg(l, 2)
 	for i := 3; i <= l.GetTop(); i++ {
 		table.RawSetInt(count+i-2, l.Get(i))
 	}

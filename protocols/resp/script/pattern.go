@@ -73,7 +73,7 @@ func (m *matcher) matchItems(at int, pattern string) int {
 		}
 		item, rest := m.cutItem(pattern)
 		here := m.itemAt(item, at)
-		if rest == "" || !strings.Contains("*+-?", rest[:1]) {
+		if rest == "" || !strings.ContainsAny(rest[:1], "*+-?") {
 			at, pattern = only(at+1, here), rest
 			continue
 		}

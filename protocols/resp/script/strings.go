@@ -23,9 +23,9 @@ func (r *Runtime) stringLibrary() library {
 
 func (r *Runtime) transform(change func([]byte)) lua.LGFunction {
 	return func(l *lua.LState) int {
-		text := append(r.text[:0], stringArg(l, 1)...)
-		change(text)
-		return r.pushText(l, text)
+		r.text = append(r.text[:0], stringArg(l, 1)...)
+		change(r.text)
+		return r.pushText(l, r.text)
 	}
 }
 

@@ -80,7 +80,7 @@ func (r *Runtime) tableLibrary() library {
 	return library{
 		"concat": r.tableConcat, "insert": r.tableInsert, "remove": r.tableRemove, "sort": r.tableSort,
 		"foreach": r.tableForEach, "foreachi": r.tableForEachIndex, "maxn": r.tableMaxN,
-		"getn": func(l *lua.LState) int { return push(l, lua.LNumber(length(tableArg(l, 1)))) },
+		"getn": func(l *lua.LState) int { return push(l, lua.LNumber(length(tableArg(l)))) },
 		"setn": func(l *lua.LState) int {
 			raise(l, "'setn' is obsolete")
 			return 0
@@ -89,7 +89,7 @@ func (r *Runtime) tableLibrary() library {
 }
 
 func (r *Runtime) tableConcat(l *lua.LState) int {
-	separator, table := optionalString(l, 2, ""), tableArg(l, 1)
+	separator, table := optionalString(l, 2, ""), tableArg(l)
 	first, last := optionalInt(l, 3, 1), optionalInt(l, 4, length(table))
 	built := r.text[:0]
 	for i := first; i <= last; i++ {
@@ -107,7 +107,7 @@ func (r *Runtime) tableConcat(l *lua.LState) int {
 }
 
 func (r *Runtime) tableInsert(l *lua.LState) int {
-	table := r.writable(tableArg(l, 1))
+	table := r.writable(tableArg(l))
 	end := length(table) + 1
 	switch l.GetTop() {
 	case 2:
@@ -126,7 +126,7 @@ func (r *Runtime) tableInsert(l *lua.LState) int {
 }
 
 func (r *Runtime) tableRemove(l *lua.LState) int {
-	table := r.writable(tableArg(l, 1))
+	table := r.writable(tableArg(l))
 	last := length(table)
 	at := optionalInt(l, 2, last)
 	if at < 1 || at > last {
@@ -144,7 +144,7 @@ func (r *Runtime) tableRemove(l *lua.LState) int {
 }
 
 func (r *Runtime) tableSort(l *lua.LState) int {
-	table := r.writable(tableArg(l, 1))
+	table := r.writable(tableArg(l))
 	less := l.LessThan
 	if l.Get(2) != lua.LNil {
 		before := functionArg(l, 2)
@@ -169,7 +169,7 @@ func (r *Runtime) tableSort(l *lua.LState) int {
 }
 
 func (r *Runtime) tableForEach(l *lua.LState) int {
-	table, visit, result := tableArg(l, 1), functionArg(l, 2), lua.LNil
+	table, visit, result := tableArg(l), functionArg(l, 2), lua.LNil
 	r.each(table, func(key, value lua.LValue) bool {
 		result = call(l, visit, key, value)
 		return result == lua.LNil
@@ -178,7 +178,7 @@ func (r *Runtime) tableForEach(l *lua.LState) int {
 }
 
 func (r *Runtime) tableForEachIndex(l *lua.LState) int {
-	table, visit := tableArg(l, 1), functionArg(l, 2)
+	table, visit := tableArg(l), functionArg(l, 2)
 	for i := range length(table) {
 		if result := call(l, visit, lua.LNumber(i+1), element(table, i+1)); result != lua.LNil {
 			return push(l, result)
@@ -190,7 +190,7 @@ func (r *Runtime) tableForEachIndex(l *lua.LState) int {
 
 func (r *Runtime) tableMaxN(l *lua.LState) int {
 	var highest lua.LNumber
-	r.each(tableArg(l, 1), func(key, _ lua.LValue) bool {
+	r.each(tableArg(l), func(key, _ lua.LValue) bool {
 		if n, ok := key.(lua.LNumber); ok {
 			highest = max(highest, n)
 		}

@@ -191,10 +191,11 @@ func optionalInt(l *lua.LState, n, fallback int) int {
 	return intArg(l, n)
 }
 
-func tableArg(l *lua.LState, n int) *lua.LTable {
-	table, ok := l.Get(n).(*lua.LTable)
+// tableArg returns the first argument.
+func tableArg(l *lua.LState) *lua.LTable {
+	table, ok := l.Get(1).(*lua.LTable)
 	if !ok {
-		wrongType(l, n, "table")
+		wrongType(l, 1, "table")
 	}
 	return table
 }
