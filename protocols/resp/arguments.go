@@ -132,8 +132,9 @@ type scanOptions struct {
 	noValues bool   // HSCAN's NOVALUES.
 }
 
+// matches lets a lone star take the empty name too, as Redis does.
 func (o *scanOptions) matches(name []byte) bool {
-	return o.pattern == nil || glob.Match(o.pattern, name)
+	return o.pattern == nil || string(o.pattern) == "*" || glob.Match(o.pattern, name)
 }
 
 // parseScanOptions reads what follows the cursor.
@@ -152,9 +153,7 @@ func (c *call) parseScanOptions(args [][]byte) (scanOptions, error) {
 			}
 			opts.count = int(min(count, math.MaxInt32))
 		case is(args[0], "match") && hasValue:
-			if opts.pattern = args[1]; string(opts.pattern) == "*" {
-				opts.pattern = nil
-			}
+			opts.pattern = args[1]
 		case is(args[0], "type") && hasValue && c.cmd.name == "scan":
 			opts.typeName = args[1]
 		case is(args[0], "novalues"):

@@ -239,7 +239,7 @@ func cmdFunctionRestore(c *call) error {
 	payload := c.args[2]
 	if len(payload) < crc32.Size || !bytes.HasPrefix(payload, payloadChecksum(payload[crc32.Size:])) ||
 		gob.NewDecoder(bytes.NewReader(payload[crc32.Size:])).Decode(&sources) != nil {
-		return replyError("ERR payload version or checksum are wrong")
+		return replyError("ERR DUMP payload version or checksum are wrong")
 	}
 	return c.changeLibraries(func(set *librarySet) error {
 		if is(policy, "flush") {

@@ -141,7 +141,7 @@ func TestLibrariesPersist(t *testing.T) {
 
 	requirePrefix(t, c.Do("FUNCTION", "RESTORE", payload), "-ERR Library 'kept' already exists")
 	c.Check("FCALL deleted 0", "-ERR Function not found")
-	requirePrefix(t, c.Do("FUNCTION", "RESTORE", strings.Replace(payload, "kept", "kelt", 1), "FLUSH"), "-ERR payload")
+	requirePrefix(t, c.Do("FUNCTION", "RESTORE", strings.Replace(payload, "kept", "kelt", 1), "FLUSH"), "-ERR DUMP payload")
 	requirePrefix(t, c.Do("FUNCTION", "RESTORE", payload, "REPLACE"), "+OK")
 	s.Restart()
 	c = s.Dial()

@@ -129,7 +129,7 @@ func contents(t *testing.T, db int, addresses ...string) (keys []string) {
 	t.Helper()
 	for _, address := range addresses {
 		for _, key := range do(t, connect(t, address, db), "EVAL", describeKeys, 0).([]any) {
-			keys = append(keys, fmt.Sprintf("%q", key))
+			keys = append(keys, fmt.Sprintf("%#v", key))
 		}
 	}
 	slices.Sort(keys)

@@ -168,7 +168,7 @@ func (t *transfer) eachPage(ctx context.Context, from database, work func(contex
 			defer t.tally.scanned.Add(int64(len(names)))
 			var keys []*key
 			for _, name := range names {
-				if t.Match == "" || glob.Match(pattern, []byte(name)) {
+				if t.Match == "" || t.Match == "*" || glob.Match(pattern, []byte(name)) {
 					keys = append(keys, &key{name: name})
 				}
 			}

@@ -18,6 +18,7 @@ return redis.call('GET', 'kept')
 redis.call('SELECT', 1) return {redis.call('GET', 'kept'), redis.call('DBSIZE')}
 return redis.call('EXISTS', 'kept')
 redis.call('SET', 'brief', 1, 'PX', 1) for i = 1, 300000 do end return redis.call('GETDEL', 'brief')
+redis.call('SELECT', 2) redis.call('SET', '', '') return {redis.call('KEYS', '*'), redis.call('SCAN', 0, 'MATCH', '*')}
 return redis.call()
 return redis.pcall()
 return redis.call('nosuch')
