@@ -81,7 +81,6 @@ func (c *call) forScript(out *reply.Writer) call {
 
 // runInScript runs a command that lookup has accepted, on a call from
 // forScript. The reply goes to c.out; so does an error, which is also returned.
-// The bytes of args must not change until the transaction ends.
 func (c *call) runInScript(cmd *command, args [][]byte) error {
 	w := c.worker
 	w.scriptKeys = w.planner.build(w.scriptKeys[:0], cmd, args, c.db, c.ns)

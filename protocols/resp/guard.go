@@ -59,6 +59,7 @@ func cmdWatch(c *call) error {
 	if cl.multi != nil {
 		return replyError("ERR WATCH inside MULTI is not allowed")
 	}
+	c.tx.Reading(false)
 	for _, key := range c.keys {
 		if err := cl.hold(watchedKeyBytes + 2*len(key.Name)); err != nil {
 			cl.watchBroken.Store(true) // A guard with a gap must not let EXEC through.
@@ -103,6 +104,7 @@ func cmdUnwatch(c *call) error {
 // watchesHold also catches what raises no effect on a key: a deadline that has
 // passed unnoticed, and a key that SWAPDB brought in.
 func (cl *client) watchesHold(tx *engine.Tx) bool {
+	tx.Reading(false)
 	return !cl.watchBroken.Load() &&
 		!slices.ContainsFunc(cl.watched, func(w *watchedKey) bool { return tx.Info(w.key).Exists() != w.existed })
 }

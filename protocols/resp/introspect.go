@@ -18,7 +18,8 @@ func init() {
 		{name: "count", arity: 2, flags: flags, run: cmdCommandCount, usage: ": Count the commands."},
 		{name: "info", arity: -2, flags: flags, run: cmdCommandInfo, usage: "[<command> ...]: Describe some commands, or all.", differs: bare},
 		{name: "list", arity: -2, flags: flags, run: cmdCommandList, usage: "[FILTERBY (MODULE|ACLCAT|PATTERN) <value>]: List the commands' names."},
-		{name: "getkeys", arity: -3, flags: flags, run: cmdCommandGetKeys, usage: "<command> [<arg> ...]: Return the keys in a request."},
+		{name: "getkeys", arity: -3, flags: flags, run: cmdCommandGetKeys, usage: "<command> [<arg> ...]: Return the keys in a request.",
+			differs: "For a malformed request it may return the keys that it can place, where Redis gives an error."},
 	}}})
 }
 

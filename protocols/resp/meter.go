@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"kvsidecar/engine"
 	"kvsidecar/protocols/resp/reply"
 )
 
@@ -128,6 +129,9 @@ func (c *call) invoke() error {
 	if timed {
 		start = s.now()
 	}
+	if c.origin != fromClient && c.tx != nil {
+		c.tx.Reading(cmd.access&engine.Writes == 0)
+	}
 	mark := c.out.Mark()
 	err := cmd.run(c)
 	w.loop.meter.count(cmd).calls++
@@ -166,6 +170,9 @@ func (c *call) record(t *tally, took time.Duration) {
 		s.slowLog.add(c, took)
 	}
 	s.latency.note(c.cmd, took)
+	if took >= quickThreshold {
+		c.client.session.Prefetch(nil) // The rest of the batch must not live in the past.
+	}
 }
 
 // writeError replies with err and counts it.

@@ -155,8 +155,7 @@ func cmdExec(c *call) error {
 	return nil
 }
 
-// discardMulti forgets the block and the watched keys. The block's bytes stay as
-// they are until the loop's next MULTI, so an open transaction may point at them.
+// discardMulti forgets the block and the watched keys.
 func (cl *client) discardMulti() {
 	cl.unwatchAll()
 	m := cl.multi

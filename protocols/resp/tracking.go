@@ -79,7 +79,7 @@ func (o *trackingOptions) check(old *tracker) error {
 	case o.Broadcast && (o.OptIn || o.OptOut):
 		return replyError("ERR OPTIN and OPTOUT are not compatible with BCAST")
 	case o.OptIn && o.OptOut:
-		return replyError("ERR You can't use both OPTIN and OPTOUT")
+		return replyError("ERR You can't specify both OPTIN mode and OPTOUT mode")
 	case old != nil && (o.OptIn && old.OptOut || o.OptOut && old.OptIn):
 		return replyError("ERR You can't switch OPTIN/OPTOUT mode" + disableFirst)
 	}

@@ -90,6 +90,7 @@ func (b *waiter) attempt(w *worker, session *engine.Session, q *waitQueue) (keyG
 		b.finish(func(out *reply.Writer) { w.writeError(out, err) })
 		return false, nil
 	}
+	tx.Reading(false)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	served := !b.done && b.wants(tx, q) && !b.client.conn.PeerGone() && b.run(w, tx, plan.Keys)
