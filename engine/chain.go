@@ -226,7 +226,7 @@ func (tx *Tx) write(at *slot, r *segment.Record, b *blob.Blob) {
 	place := tx.append(r)
 	if at.entry == nil {
 		at.insert()
-		tx.announce(at.key, EventNew)
+		tx.announce(&at.key, EventNew)
 	}
 	tx.store.apply(at, r, place, b)
 }

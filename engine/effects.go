@@ -164,11 +164,11 @@ func (tx *Tx) emit(at *slot, kind EffectKind, event Event, was Type) {
 }
 
 func (tx *Tx) emitObserved(at *slot, kind EffectKind, event Event, was Type) {
-	wanted, withValue := tx.interest(at.key)
+	wanted, withValue := tx.interest(&at.key)
 	if !wanted {
 		return
 	}
-	e := tx.newEffect(kind, event, at.key)
+	e := tx.newEffect(kind, event, &at.key)
 	e.Was, e.Info = was, at.shard.info(at.entry)
 	if withValue && kind == Changed && e.Type == TypeString && cache.Holds(at.entry) {
 		value, o := at.shard.cache.Peek(at.entry)

@@ -19,7 +19,7 @@ func (tx *Tx) expire(at *slot) {
 	if deadlineMs := at.shard.deadlineMs(at.entry); deadlineMs == 0 || deadlineMs >= tx.nowMs {
 		// It is the last of its fields that expired.
 		at.shard.expiredFields++
-		tx.announce(at.key, eventFieldsExpired)
+		tx.announce(&at.key, eventFieldsExpired)
 		tx.vanish(at, EventDel)
 		return
 	}
@@ -31,9 +31,9 @@ func (tx *Tx) expire(at *slot) {
 func (tx *Tx) vanish(at *slot, event Event) {
 	// Whoever finds the key missing depends on the record that gave it its deadline.
 	at.shard.unrevised = max(at.shard.unrevised, at.entry.Revision())
-	if wanted, _ := tx.interest(at.key); wanted {
+	if wanted, _ := tx.interest(&at.key); wanted {
 		tx.nextSeq()
-		tx.newEffect(Removed, event, at.key).Was = at.typ()
+		tx.newEffect(Removed, event, &at.key).Was = at.typ()
 	}
 	tx.store.forget(at)
 }
@@ -41,10 +41,7 @@ func (tx *Tx) vanish(at *slot, event Event) {
 // expireKeys removes what is due in one table, a few pages to a transaction. It
 // returns the table's next deadline.
 func (s *Session) expireKeys(sp *space, sh *shard) (nextMs int64) {
-	var (
-		due []*index.Entry
-		k   Key
-	)
+	var due []*index.Entry
 	table := &sp.tables[sh.number]
 	for page := 0; ; s.store.pause() {
 		tx, err := s.enter(sh.alone(), nil)
@@ -58,7 +55,7 @@ func (s *Session) expireKeys(sp *space, sh *shard) (nextMs int64) {
 		if page != 0 || table.EarliestDeadlineMs() < tx.nowMs {
 			due, page = table.Due(due[:0], page, tx.nowMs)
 			for _, e := range due {
-				at := s.store.slotOf(sp, sh, e, &k)
+				at := s.store.slotOf(sp, sh, e)
 				tx.expire(&at)
 			}
 		}
@@ -103,7 +100,7 @@ func (tx *Tx) expireFields(at *slot, v collection.Expiring) {
 	if n := v.Expire(tx.nowMs); n > 0 {
 		at.shard.expiredFields += int64(n)
 		at.shard.cache.Resize(at.entry, v.MemoryBytes())
-		if wanted, _ := tx.interest(at.key); wanted {
+		if wanted, _ := tx.interest(&at.key); wanted {
 			tx.nextSeq()
 			tx.emit(at, Changed, eventFieldsExpired, TypeHash)
 		}
@@ -146,9 +143,8 @@ func (s *Session) runFieldTimers(sh *shard) (nextMs int64) {
 
 // runFieldTimer deals with a timer, or returns its key if that has to be loaded.
 func (tx *Tx) runFieldTimer(sh *shard, timer fieldTimer) (cold *Key) {
-	k := new(Key)
-	at := tx.store.slotOf(timer.space, sh, tx.store.entries.Entry(timer.entry), k)
-	switch wanted, _ := tx.interest(k); {
+	at := tx.store.slotOf(timer.space, sh, tx.store.entries.Entry(timer.entry))
+	switch wanted, _ := tx.interest(&at.key); {
 	case timer.space.dropped, !wanted && !cache.Holds(at.entry):
 		tx.store.setFieldTimer(sh, nil, at.entry, 0)
 	case tx.expired(at.entry):
@@ -159,8 +155,7 @@ func (tx *Tx) runFieldTimer(sh *shard, timer fieldTimer) (cold *Key) {
 		tx.expireFields(&at, v)
 		tx.store.setFieldTimer(sh, at.space, at.entry, v.NextDeadline())
 	default:
-		k.Name, k.Load = bytes.Clone(k.Name), true
-		return k
+		return &Key{at.key.NS, bytes.Clone(at.key.Name), true, at.key.hash}
 	}
 	return nil
 }

@@ -119,14 +119,14 @@ func (m *mover) foldOne(request foldRequest, served map[segment.Place]bool) erro
 	if sh.Unlock(); !wanted {
 		return nil
 	}
-	tx, err := m.session.beginBlocking(m.ctx, &Plan{Keys: []Key{e.key}})
+	tx, err := m.session.beginBlocking(m.ctx, &Plan{Keys: []Key{at.key}})
 	if errors.Is(err, ErrBusy) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 
-	at = tx.find(&e.key)
+	at = tx.find(&at.key)
 	if at.entry == nil || sh.chainOf(at.entry) == nil || len(sh.chainOf(at.entry).changes) == 0 || served[sh.base(at.entry)] {
 		tx.End()
 		return nil

@@ -203,9 +203,8 @@ func (r *replay) finish() {
 		return p.space.dropped || Type(s.entries.Entry(p.entry).Type()) != TypeNone
 	})
 	slices.SortFunc(r.vacant, func(a, b pendingKey) int { return cmp.Compare(a.entry, b.entry) })
-	var k Key
 	for _, p := range slices.CompactFunc(r.vacant, func(a, b pendingKey) bool { return a.entry == b.entry }) {
-		at := s.slotOf(p.space, &s.shards[p.shard], s.entries.Entry(p.entry), &k)
+		at := s.slotOf(p.space, &s.shards[p.shard], s.entries.Entry(p.entry))
 		s.forget(&at)
 	}
 	s.catalog.Store(newCatalog(r.byName, r.lastID))

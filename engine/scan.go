@@ -56,15 +56,14 @@ func (tx *Tx) RandomKey(ns Namespace) ([]byte, bool) {
 		if !tx.expired(e) {
 			return sp.tables[n].Key(e), true
 		}
-		at := tx.store.slotOf(sp, &tx.store.shards[n], e, new(Key))
+		at := tx.store.slotOf(sp, &tx.store.shards[n], e)
 		tx.expire(&at)
 	}
 	return nil, false
 }
 
-// slotOf is the slot of an entry, with k made its key. The name is the entry's
-// own, so it does not outlive the entry.
-func (s *Store) slotOf(sp *space, sh *shard, e *index.Entry, k *Key) slot {
-	*k = s.Key(sp.name, sp.tables[sh.number].Key(e), false)
-	return slot{k, sh, sp, e}
+// slotOf is the slot of an entry. Its key's name is the entry's own, and does not
+// outlive it.
+func (s *Store) slotOf(sp *space, sh *shard, e *index.Entry) slot {
+	return slot{s.Key(sp.name, sp.tables[sh.number].Key(e), false), sh, sp, e}
 }

@@ -162,7 +162,7 @@ func (tx *Tx) append(r *segment.Record) segment.Place {
 
 // slot is where a key is, or would be.
 type slot struct {
-	key   *Key
+	key   Key
 	shard *shard
 	space *space       // nil if the namespace has none.
 	entry *index.Entry // nil if the key is missing.
@@ -179,7 +179,7 @@ func (s *slot) typ() Type {
 
 // find looks a key up, and removes it first if it has expired.
 func (tx *Tx) find(k *Key) slot {
-	s := slot{key: k, shard: tx.store.shardOf(k.hash), space: tx.session.space(k.NS)}
+	s := slot{key: *k, shard: tx.store.shardOf(k.hash), space: tx.session.space(k.NS)}
 	if tx.shards&s.shard.alone() == 0 {
 		panic("engine: a key that the plan did not declare")
 	}

@@ -49,9 +49,9 @@ func (b *footerBatch) flush() {
 
 // slot finds the entry's key, expired or not. It needs the lock of its shard.
 func (e *footerEntry) slot(s *Store) slot {
-	at := slot{key: &e.key, shard: s.shardOf(e.key.hash), space: e.space}
+	at := slot{key: e.key, shard: s.shardOf(e.key.hash), space: e.space}
 	if !e.space.dropped {
-		e.key.NS, at.entry = e.space.name, at.table().Find(e.key.Name, e.key.hash)
+		at.key.NS, at.entry = e.space.name, at.table().Find(e.key.Name, e.key.hash)
 	}
 	return at
 }
