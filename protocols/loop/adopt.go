@@ -6,9 +6,13 @@ import (
 	"net"
 	"os"
 	"slices"
+	"time"
 
 	"kvsidecar/protocols/loop/rawsocket"
 )
+
+// requeueTimeout bounds how long the order of waiting requests may delay the start.
+const requeueTimeout = 2 * time.Second
 
 // Adopt serves the connections of a parcel, whose descriptors it takes over, and
 // returns how many there are now. It closes each that has no protocol among
@@ -47,8 +51,12 @@ func (s *Server) Adopt(parcel *Parcel, admit func(m Moved, local net.Addr) bool,
 	}
 	adopted := int(s.conns.Load())
 	// One at a time, so that they queue in their old order whatever their loops.
+	// The store may park one first, as it does while it readies the log for writing.
+	orderly, cancel := context.WithTimeout(ctx, requeueTimeout)
+	defer cancel()
 	for _, c := range waiting {
-		c.loop.call(ctx, c.resume)
+		c.loop.submit(c.resume)
+		c.loop.await(orderly, func() bool { return c.pause != parked || c.retired })
 	}
 	for _, c := range others {
 		c.loop.submit(c.resume)

@@ -103,6 +103,13 @@ func (l *eventLoop) call(ctx context.Context, task func()) bool {
 	return false
 }
 
+// await returns once the condition holds on the loop, the loop has ended, or ctx is done.
+func (l *eventLoop) await(ctx context.Context, condition func() bool) {
+	for holds := false; l.call(ctx, func() { holds = condition() }) && !holds; {
+		time.Sleep(time.Millisecond)
+	}
+}
+
 func (l *eventLoop) freeze() {
 	for _, c := range l.conns {
 		_, adopts := c.endpoint.protocol.(Adopter)
@@ -124,18 +131,14 @@ func (c *Conn) still() bool {
 
 func (s *Server) awaitStillness(ctx context.Context) bool {
 	for _, l := range s.loops {
-		for ctx.Err() == nil {
-			busy := false
-			ran := l.call(ctx, func() {
-				for _, c := range l.conns {
-					busy = busy || !c.still()
+		l.await(ctx, func() bool {
+			for _, c := range l.conns {
+				if !c.still() {
+					return false
 				}
-			})
-			if !ran || !busy {
-				break
 			}
-			time.Sleep(time.Millisecond)
-		}
+			return true
+		})
 	}
 	return ctx.Err() == nil
 }

@@ -79,6 +79,9 @@ func (cl *client) Move() (luggage loop.Luggage, ok bool) {
 	} else if cl.suspended != nil && !cl.resume(cl.loop.worker) {
 		return luggage, false
 	}
+	if cl.in(reblocking) { // It may not have got as far as blocking again.
+		state.BlockedUntil = cl.server.started.Add(cl.reblockUntil)
+	}
 	for name, m := range movedModes {
 		if cl.in(m) {
 			state.Modes = append(state.Modes, name)
