@@ -13,7 +13,7 @@ run: build
 	bin/kvsidecar serve $(ARGS)
 
 test:
-	go test ./...
+	CGO_ENABLED=0 go test ./...
 
 # The packages in which goroutines share state.
 test-race:

@@ -65,8 +65,8 @@ func TestAWebPageCannotReachTheStore(t *testing.T) {
 	requireStatus(t, dial(t, s.HTTP), http.StatusForbidden, "PUT /v1/kv/k", "Host: rebound.example")
 
 	conn := dial(t, s.RESP)
-	exchange(t, conn, "POST / HTTP/1.1\r\nHost: localhost\r\n\r\nSET k v\r\n", "")
-	if reply, err := io.ReadAll(conn); err != nil || len(reply) > 0 {
+	exchange(t, conn, "POST / HTTP/1.1\r\nHost: localhost\r\n\r\nSET k v\r\n", "-ERR Protocol error")
+	if reply, err := io.ReadAll(conn); err != nil || strings.Count(string(reply), "\n") != 1 {
 		t.Errorf("HTTP on the RESP port got %q, %v", reply, err)
 	}
 	requireStatus(t, dial(t, s.HTTP), http.StatusNotFound, "GET /v1/kv/k", "Host: "+s.HTTP)

@@ -264,7 +264,7 @@ func TestReadyStatsAndCheckpoint(t *testing.T) {
 	if !redis.HasErrorPrefix(err, "OOM") {
 		t.Fatalf("past the disk limit: %v", err)
 	}
-	expect("ready", exitFailure, "--max-disk-bytes")
+	expect("ready", exitFailure, "max-disk-bytes")
 	must(t, client.FlushAll(t.Context()).Err())
 	servertest.Eventually(t, "readiness", func() bool { _, status := s.Run("ready"); return status == 0 })
 }

@@ -37,7 +37,9 @@ func Main(m *testing.M) {
 	}
 	defer os.RemoveAll(dir)
 	Binary = filepath.Join(dir, "kvsidecar")
-	output, err := exec.Command("go", "build", "-ldflags=-s -w", "-o", Binary, "kvsidecar/cmd/kvsidecar").CombinedOutput()
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", Binary, "kvsidecar/cmd/kvsidecar")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0") // As it is shipped.
+	output, err := build.CombinedOutput()
 	// Some tests run it as another user.
 	if err = errors.Join(err, os.Chmod(dir, 0o755)); err != nil {
 		panic(fmt.Sprintf("build the binary: %v\n%s", err, output))
