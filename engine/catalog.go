@@ -88,6 +88,9 @@ func (tx *Tx) rebind(bindings ...binding) (seq Seq) {
 			r.Space, byName[b.name], b.space.name = b.space.id, b.space, b.name
 			lastID = max(lastID, r.Space)
 		}
+		if r.Space <= was.lastID {
+			r.Notes = segment.Displaces
+		}
 		tx.append(&r)
 		seq = r.Seq
 	}
@@ -122,7 +125,7 @@ func (tx *Tx) FlushAll() {
 	tx.drop(slices.DeleteFunc(slices.Clone(tx.store.catalog.Load().spaces), func(sp *space) bool {
 		return sp.name == System || sp.keys() == 0
 	}))
-	tx.emitWhole(FlushedAll, "", tx.session.seen)
+	tx.emitWhole(Effect{Kind: FlushedAll, Seq: tx.session.seen})
 }
 
 func (tx *Tx) drop(spaces []*space) {
@@ -136,7 +139,7 @@ func (tx *Tx) drop(spaces []*space) {
 	seq := tx.rebindEverywhere(bindings...)
 	for _, sp := range spaces {
 		if sp.keys() > 0 {
-			tx.emitWhole(Flushed, sp.name, seq)
+			tx.emitWhole(Effect{Kind: Flushed, NS: sp.name, Seq: seq, Gone: &FlushedKeys{tx.store, sp}})
 		}
 	}
 	tx.store.discardLater(spaces)
@@ -146,8 +149,8 @@ func (tx *Tx) drop(spaces []*space) {
 func (tx *Tx) Swap(a, b Namespace) {
 	if spaceA, spaceB := tx.spaceAsWhole(a), tx.spaceAsWhole(b); spaceA != spaceB {
 		seq := tx.rebindEverywhere(binding{a, spaceB}, binding{b, spaceA})
-		tx.emitWhole(Swapped, a, seq)
-		tx.emitWhole(Swapped, b, seq)
+		tx.emitWhole(Effect{Kind: Swapped, NS: a, Seq: seq})
+		tx.emitWhole(Effect{Kind: Swapped, NS: b, Seq: seq})
 	}
 }
 

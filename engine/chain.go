@@ -223,6 +223,9 @@ func (tx *Tx) write(at *slot, r *segment.Record, b *blob.Blob) {
 		at.space = tx.createSpace(at.key.NS)
 	}
 	r.Space, r.Key = at.space.id, at.key.Name
+	if r.Kind == segment.Put {
+		r.Notes |= tx.noteFor(at, r)
+	}
 	place := tx.append(r)
 	if at.entry == nil {
 		at.insert()

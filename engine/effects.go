@@ -90,6 +90,8 @@ type Effect struct {
 	// string that ObserveKeys wanted; they are copies, which may be kept.
 	Item
 	Owner uint64
+	// Gone is set for Flushed.
+	Gone *FlushedKeys
 }
 
 type observer struct {
@@ -202,9 +204,10 @@ func (tx *Tx) announce(k *Key, event Event) {
 	}
 }
 
-func (tx *Tx) emitWhole(kind EffectKind, ns Namespace, seq Seq) {
+func (tx *Tx) emitWhole(e Effect) {
 	if tx.observers != nil {
-		tx.scratch.effects = append(tx.scratch.effects, Effect{Kind: kind, NS: ns, Seq: seq, Owner: tx.session.Owner})
+		e.Owner = tx.session.Owner
+		tx.scratch.effects = append(tx.scratch.effects, e)
 	}
 }
 

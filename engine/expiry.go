@@ -31,9 +31,18 @@ func (tx *Tx) expire(at *slot) {
 func (tx *Tx) vanish(at *slot, event Event) {
 	// Whoever finds the key missing depends on the record that gave it its deadline.
 	at.shard.unrevised = max(at.shard.unrevised, at.entry.Revision())
-	if wanted, _ := tx.interest(&at.key); wanted {
-		tx.nextSeq()
-		tx.newEffect(Removed, event, &at.key).Was = at.typ()
+	wanted, _ := tx.interest(&at.key)
+	if wanted || at.typ() == TypeString {
+		tx.takeOrder()
+		seq := tx.store.log.Next(tx.nowMicros)
+		if at.typ() == TypeString {
+			tx.store.vanished.add(seq, at)
+		}
+		// Without an event, no reply has to wait for this Seq.
+		if wanted {
+			tx.see(seq)
+			tx.newEffect(Removed, event, &at.key).Was = at.typ()
+		}
 	}
 	tx.store.forget(at)
 }

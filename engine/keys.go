@@ -21,7 +21,7 @@ func (tx *Tx) delete(at *slot, event Event) bool {
 	if was == TypeNone {
 		return false
 	}
-	r := segment.Record{Kind: segment.Delete, Space: at.space.id, Key: at.key.Name}
+	r := segment.Record{Kind: segment.Delete, Type: uint8(was), Space: at.space.id, Key: at.key.Name}
 	tx.append(&r)
 	tx.store.forget(at)
 	at.shard.unrevised = r.Seq

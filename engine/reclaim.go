@@ -151,7 +151,11 @@ func (s *Store) commit(emptied []SegmentID) (freedBytes int64, err error) {
 	s.buryAll()
 	s.reclaims.Add(1)
 	s.log.Retire(emptied)
-	freedBytes, files, err := s.log.Checkpoint(func() manifest.Catalog { return s.catalog.Load().snapshot() })
+	var files int
+	err = s.whileCommitting(func() (err error) {
+		freedBytes, files, err = s.log.Checkpoint(func() manifest.Catalog { return s.catalog.Load().snapshot() })
+		return err
+	})
 	for i := 0; i < len(corpses) && err == nil; i++ {
 		var bytes int64
 		if bytes, err = s.blobs.Remove(corpses[i]); bytes > 0 {

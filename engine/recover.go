@@ -41,6 +41,7 @@ func (s *Store) recover() error {
 	}
 	r.finish()
 	found.Start(s.opts.Clock().UnixMicro())
+	s.recovered, s.reclaimed = s.log.Committed(), found.Catalog.Seq
 	return nil
 }
 

@@ -37,6 +37,7 @@ type Store struct {
 	loader
 	janitor
 	reclaimer
+	historian
 	statistics
 
 	sessions   sync.Pool

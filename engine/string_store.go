@@ -147,7 +147,9 @@ func (tx *Tx) Patch(k Key, offset int, data []byte, event Event) (int, error) {
 	r := segment.Record{Kind: segment.Put, Type: uint8(TypeString), DeadlineMs: at.shard.info(at.entry).DeadlineMs}
 	if at.entry == nil {
 		// An empty base, so that the zeros before a far offset are never written.
-		tx.write(&at, &r, nil)
+		base := r
+		base.Notes = segment.Interim
+		tx.write(&at, &base, nil)
 		tx.cacheString(&at, nil, nil)
 	}
 

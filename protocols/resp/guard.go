@@ -59,6 +59,9 @@ func cmdWatch(c *call) error {
 	if cl.multi != nil {
 		return replyError("ERR WATCH inside MULTI is not allowed")
 	}
+	if c.watchSubscribes() {
+		return c.watchKeys()
+	}
 	c.tx.Reading(false)
 	for _, key := range c.keys {
 		if err := cl.hold(watchedKeyBytes + 2*len(key.Name)); err != nil {

@@ -13,17 +13,19 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"kvsidecar/engine"
+	changefeed "kvsidecar/engine/feed"
 	"kvsidecar/fork"
 	"kvsidecar/protocols/access"
 	"kvsidecar/protocols/loop"
 )
 
-// Config is what a Server needs. Store, Loops, Access and Fork are required.
+// Config is what a Server needs. Store, Loops, Access, Fork and Feed are required.
 type Config struct {
 	Store  *engine.Store
 	Loops  *loop.Server
 	Access *access.Policy
 	Fork   *fork.Driver
+	Feed   *changefeed.Feed
 	Logger hclog.Logger
 
 	Version      string // Ours, not the Redis version that we speak.

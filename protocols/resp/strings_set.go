@@ -3,7 +3,6 @@ package resp
 import (
 	"errors"
 	"slices"
-	"strconv"
 
 	"kvsidecar/engine"
 )
@@ -122,11 +121,9 @@ func (r *setRequest) parse(args [][]byte) error {
 func (r *setRequest) options(c *call) (opts engine.SetOptions, err error) {
 	opts.If, opts.KeepDeadline = r.condition, r.expiry.bare
 	if r.condition == engine.IfRevision {
-		revision, err := strconv.ParseUint(string(r.revision), 10, 64)
-		if err != nil {
-			return opts, errNotInteger
+		if opts.Revision, err = parseRevision(r.revision); err != nil {
+			return opts, err
 		}
-		opts.Revision = engine.Seq(revision)
 	}
 	if opts.DeadlineMs, err = r.expiry.deadlineMs(c); err == nil && r.meta != nil {
 		opts.Meta, err = engine.ParseMeta(r.meta)

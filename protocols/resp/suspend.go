@@ -57,6 +57,8 @@ type feed interface {
 	// drain writes what is due, on the client's loop, after each client.wake. It
 	// returns true to close the connection after that.
 	drain(out *reply.Writer) (done bool)
+	// ended reports whether drain has only an error left to write.
+	ended() bool
 	// stop is the last call.
 	stop()
 }
@@ -82,7 +84,7 @@ func (cl *client) stopFollowing() {
 // drainFeed leaves events with the feed, whose backlog is bounded, for as long
 // as the peer is not taking what it has been sent.
 func (cl *client) drainFeed(w *worker) {
-	if _, unsent := cl.conn.Buffered(); unsent > maxUnsentFeedBytes {
+	if _, unsent := cl.conn.Buffered(); unsent > maxUnsentFeedBytes && !cl.feed.ended() {
 		cl.conn.WakeAfter(retryInterval)
 		return
 	}

@@ -34,6 +34,7 @@ func (c *call) batch() error {
 		for i := range chunk {
 			keys[i] = chunk[i].engineKey(c)
 		}
+		c.session.Preload(keys) // One wait for the disk, not one for each cold key.
 		c.session.Prefetch(keys)
 		for i := range chunk {
 			if done > 0 {
@@ -75,7 +76,8 @@ func (c *call) keepJSON(item engine.Item, nowMs int64) error {
 	if err := c.growOut(entryBytes(item)); err != nil {
 		return err
 	}
-	c.out = appendEntryFields(append(c.out, '{'), item, nowMs)
+	c.out = append(appendValue(append(c.out, `{"value":"`...), item.Value), '"')
+	c.out = appendEntryFields(c.out, item, nowMs)
 	if item.DeadlineMs != 0 {
 		c.out = strconv.AppendInt(append(c.out, `,"ttl_ms":`...), msLeft(item.DeadlineMs, nowMs), 10)
 	}

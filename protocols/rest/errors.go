@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"kvsidecar/engine"
+	"kvsidecar/engine/feed"
 )
 
 // apiError is a refusal as the client sees it.
@@ -84,7 +85,7 @@ func translate(err error) *apiError {
 		return refusal(http.StatusBadRequest, "invalid_value", err.Error())
 	case errors.Is(err, engine.ErrInvalidMeta):
 		return invalid("%v", err)
-	case errors.Is(err, engine.ErrTooManyNamespaces):
+	case errors.Is(err, engine.ErrTooManyNamespaces), errors.Is(err, feed.ErrTooManyWatches):
 		return overCapacity(err.Error())
 	case errors.Is(err, engine.ErrTooLarge):
 		return refusal(http.StatusRequestEntityTooLarge, "payload_too_large", err.Error())

@@ -34,16 +34,17 @@ func appendKey(dst, key []byte) []byte {
 	return append(appendString(dst, encoded), `,"encoded":true`...)
 }
 
-// entryBytes bounds what appendEntryFields adds, with room for punctuation.
+// entryBytes bounds the length of an entry in JSON.
 func entryBytes(item engine.Item) int {
 	const otherFieldsBytes = 160
 	return base64.RawURLEncoding.EncodedLen(len(item.Value)) + len(item.Meta) + otherFieldsBytes
 }
 
-// appendEntryFields appends the fields that batch results and events share.
+func appendValue(dst, value []byte) []byte { return base64.RawURLEncoding.AppendEncode(dst, value) }
+
+// appendEntryFields appends what follows the value in batch results and events alike.
 func appendEntryFields(dst []byte, item engine.Item, nowMs int64) []byte {
-	dst = base64.RawURLEncoding.AppendEncode(append(dst, `"value":"`...), item.Value)
-	dst = strconv.AppendUint(append(dst, `","revision":`...), uint64(item.Revision), 10)
+	dst = strconv.AppendUint(append(dst, `,"revision":`...), uint64(item.Revision), 10)
 	if item.DeadlineMs != 0 {
 		dst = strconv.AppendInt(append(dst, `,"ttl":`...), msLeft(item.DeadlineMs, nowMs)/1000, 10)
 	}

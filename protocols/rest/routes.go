@@ -46,6 +46,9 @@ var (
 	batchRoute = &route{"/v1/kv/batch", members, []endpoint{
 		{http.MethodPost, accept(paramNS), (*call).batch},
 	}}
+	watchKeyRoute = &route{"/v1/watch/{key}", members, []endpoint{
+		{http.MethodGet, accept(paramNS, paramSince), (*call).watchKey},
+	}}
 	unknownRoute = &route{"unknown", visitors, nil}
 
 	fixedRoutes = []*route{
@@ -53,6 +56,7 @@ var (
 			{http.MethodGet, accept(paramNS, paramPrefix, paramCursor, paramLimit, paramCount), (*call).list},
 			{http.MethodDelete, accept(paramNS), (*call).flush},
 		}},
+		{"/v1/watch", members, []endpoint{{http.MethodGet, accept(paramNS, paramPrefix, paramSince), (*call).watchPrefix}}},
 		{"/v1/admin/compact", members, []endpoint{{http.MethodPost, accept(paramNS), (*call).compact}}},
 		{"/v1/admin/stats", members, []endpoint{{http.MethodGet, accept(), (*call).stats}}},
 		{"/v1/admin/checkpoint", members, []endpoint{{http.MethodPost, accept(), (*call).checkpoint}}},
@@ -66,7 +70,7 @@ var (
 // findRoute matches the path as it was sent, so that an escaped slash stays
 // part of a key, and returns the decoded key.
 func findRoute(method string, u *url.URL) (*route, string) {
-	const keyPrefix, incrSuffix = "/v1/kv/", "/incr"
+	const keyPrefix, watchPrefix, incrSuffix = "/v1/kv/", "/v1/watch/", "/incr"
 	// RawPath is empty when the path holds no escape that could hide structure.
 	raw := cmp.Or(u.RawPath, u.Path)
 	if rawKey, ok := strings.CutPrefix(raw, keyPrefix); ok {
@@ -78,6 +82,9 @@ func findRoute(method string, u *url.URL) (*route, string) {
 			return batchRoute, key
 		}
 		return keyRoute, key
+	}
+	if strings.HasPrefix(raw, watchPrefix) {
+		return watchKeyRoute, u.Path[len(watchPrefix):]
 	}
 	for _, r := range fixedRoutes {
 		if r.pattern == raw {

@@ -8,6 +8,7 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -19,6 +20,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"kvsidecar/engine"
+	"kvsidecar/engine/feed"
 	"kvsidecar/fork"
 	"kvsidecar/protocols/access"
 )
@@ -44,13 +46,16 @@ type Options struct {
 	Observe func(method, route string, status int, took time.Duration)
 	// StallTimeout replaces the 30 seconds that a silent client is given.
 	StallTimeout time.Duration
-	Log          hclog.Logger
+	// Heartbeat replaces the 25 seconds for which an event stream may be silent.
+	Heartbeat time.Duration
+	Log       hclog.Logger
 }
 
 // Backend is the part of the process that exists only once the store has loaded.
 type Backend struct {
 	Store   *engine.Store
 	Reclaim *fork.Driver
+	Feed    *feed.Feed
 }
 
 // Server serves the REST API on any number of listeners.
@@ -76,9 +81,8 @@ func New(opts Options) *Server {
 	if opts.Log == nil {
 		opts.Log = hclog.NewNullLogger()
 	}
-	if opts.StallTimeout == 0 {
-		opts.StallTimeout = defaultStallTimeout
-	}
+	opts.StallTimeout = cmp.Or(opts.StallTimeout, defaultStallTimeout)
+	opts.Heartbeat = cmp.Or(opts.Heartbeat, defaultHeartbeat)
 	stopping, stop := context.WithCancel(context.Background())
 	s := &Server{opts: opts, stopping: stopping, attached: make(chan struct{})}
 	s.serving, s.giveUp = context.WithCancel(context.Background())

@@ -18,7 +18,7 @@ import (
 
 func (s *server) newRESP(current *settings.Settings, dataDir string) *resp.Server {
 	return resp.New(resp.Config{
-		Store: s.store, Loops: s.loops, Access: s.access, Fork: s.reclaim, Logger: s.log,
+		Store: s.store, Loops: s.loops, Access: s.access, Fork: s.reclaim, Feed: s.feed, Logger: s.log,
 		Version: s.Version, Databases: current.Databases, WatchStreams: bool(current.WatchStreams),
 		Parameters: s.parameters(current, dataDir),
 		Timed:      s.monitor.ObserveOperation,

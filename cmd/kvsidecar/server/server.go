@@ -24,6 +24,7 @@ import (
 	"kvsidecar/cmd/kvsidecar/heap"
 	"kvsidecar/cmd/kvsidecar/settings"
 	"kvsidecar/engine"
+	"kvsidecar/engine/feed"
 	"kvsidecar/fork"
 	"kvsidecar/health"
 	"kvsidecar/protocols/access"
@@ -59,6 +60,7 @@ type server struct {
 
 	store   *engine.Store
 	reclaim *fork.Driver
+	feed    *feed.Feed
 	loops   *loop.Server
 	resp    *resp.Server
 	rest    *rest.Server
@@ -151,7 +153,7 @@ func (s *server) start(ctx context.Context) error {
 		s.notifier.Forget(names...)
 		s.log.Warn("closed sockets from systemd whose FileDescriptorName is not resp, tls, http or compact", "names", names)
 	}
-	s.rest.Attach(rest.Backend{Store: s.store, Reclaim: s.reclaim})
+	s.rest.Attach(rest.Backend{Store: s.store, Reclaim: s.reclaim, Feed: s.feed})
 
 	s.monitor.Serving(health.Sources{
 		Store:                s.store,

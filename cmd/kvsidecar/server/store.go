@@ -12,6 +12,7 @@ import (
 	"kvsidecar/cmd/kvsidecar/settings"
 	"kvsidecar/engine"
 	"kvsidecar/engine/disk"
+	"kvsidecar/engine/feed"
 	"kvsidecar/fork"
 )
 
@@ -95,12 +96,16 @@ func (s *server) openStore(ctx context.Context, dir disk.Dir, current *settings.
 		return settings.Error{Err: err}
 	}
 	go s.reclaim.Run()
+	s.feed = feed.New(store, feed.Options{})
 	return nil
 }
 
 func (s *server) closeStore() error {
 	if s.reclaim != nil {
 		s.reclaim.Close()
+	}
+	if s.feed != nil {
+		s.feed.Close()
 	}
 	if s.store == nil {
 		return nil

@@ -93,6 +93,14 @@ func (s *Store) Adopt(ref segment.BlobRef) *Blob {
 	return b
 }
 
+// Has reports whether a blob is there to be read, even if nothing refers to it.
+func (s *Store) Has(ref segment.BlobRef) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b := s.blobs[ref.Hash]
+	return b != nil && b.intact
+}
+
 // Retain takes another reference.
 func (s *Store) Retain(b *Blob) {
 	s.mu.Lock()

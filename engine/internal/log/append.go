@@ -41,6 +41,16 @@ type chunk struct {
 // Commit: its records are contiguous, and their Seqs follow the order in the file.
 func (l *Log) Lock() { l.order.Lock() }
 
+// Ordered runs fn under the order latch, between transactions.
+func (l *Log) Ordered(fn func()) {
+	l.order.Lock()
+	defer l.order.Unlock()
+	fn()
+}
+
+// RunStart is a Seq above all that earlier runs took, even those that were lost.
+func (l *Log) RunStart() segment.Seq { return l.seqFloor }
+
 // Next takes the next Seq: the time in microseconds, or as near as order allows.
 func (l *Log) Next(nowMicros int64) segment.Seq {
 	l.seq = max(l.seq+1, segment.Seq(max(nowMicros, 0)), l.seqFloor)

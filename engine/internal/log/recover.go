@@ -341,6 +341,8 @@ func (r *Recovery) Start(nowMicros int64) {
 	// been unsynced, by an amount that differs from one start to the next.
 	if now := segment.Seq(max(nowMicros, 0)); l.seq > now {
 		l.seqFloor = l.seq + 1<<26 + now%(1<<30)
+	} else {
+		l.seqFloor = max(now, l.seq+1)
 	}
 	l.committed.Store(uint64(l.seq))
 	l.written.Store(uint64(l.seq))

@@ -73,15 +73,15 @@ func (l *Log) Files() (sealed, inheritedBytes int64) {
 	return sealed, inheritedBytes + l.manifestInherited
 }
 
-// History lists, oldest first, the segments that hold what clients wrote after
-// since. It reports whether reclaim has left all of that in place.
-func (l *Log) History(since segment.Seq) (ids []segment.ID, whole bool) {
+// History lists, oldest first, the segments that hold what clients wrote from
+// since on. Reclaim has left in place all that comes after wholeFrom.
+func (l *Log) History(since segment.Seq) (ids []segment.ID, wholeFrom segment.Seq) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, f := range l.sortedFiles() {
-		if !f.id.Survivors() && !f.retired && (!f.sealed || f.newest > since) {
+		if !f.id.Survivors() && !f.retired && (!f.sealed || f.newest >= since) {
 			ids = append(ids, f.id)
 		}
 	}
-	return ids, since >= l.historyFrom
+	return ids, l.historyFrom
 }

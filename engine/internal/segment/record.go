@@ -51,6 +51,18 @@ const (
 // so can be live.
 func (k Kind) OfValue() bool { return k <= Retime }
 
+// Notes tell a reader of history what a record alone would not. Recovery ignores them.
+type Notes uint8
+
+const (
+	// Displaces marks a collection that replaced a string, and the Bind of a flush or swap.
+	Displaces Notes = 0x20 << iota
+	// AfterVanish marks a new key that may have expired or been evicted lately.
+	AfterVanish
+	// Interim marks an empty string that the same command goes on to fill.
+	Interim
+)
+
 // BlobRef names a value that is kept in a file of its own.
 type BlobRef struct {
 	Hash  [32]byte
@@ -64,6 +76,7 @@ type Record struct {
 	// Damaged stands in for a record that failed its checksum when reclaim
 	// came to copy it.
 	Damaged bool
+	Notes   Notes
 	Seq     Seq
 	Space   SpaceID
 	// DeadlineMs is the key's deadline after this record, and VanishMs when its
@@ -101,7 +114,7 @@ const (
 	extraBlob    = 0x04
 	extraMeta    = 0x08
 	extraDamaged = 0x10
-	extrasKnown  = 0x1f
+	extraNotes   = byte(Displaces | AfterVanish | Interim)
 
 	crcBytes  = 4
 	markBytes = crcBytes + 1 + 4
@@ -131,7 +144,7 @@ func (d *deltas) appendHead(dst []byte, r *Record) []byte {
 		tag |= tagHasDeadline
 	}
 	extras := flagIf(r.Space != d.space, extraSpace) | flagIf(r.VanishMs != 0, extraVanish) |
-		flagIf(r.Blob != nil, extraBlob) | flagIf(len(r.Meta) != 0, extraMeta) | flagIf(r.Damaged, extraDamaged)
+		flagIf(r.Blob != nil, extraBlob) | flagIf(len(r.Meta) != 0, extraMeta) | flagIf(r.Damaged, extraDamaged) | byte(r.Notes)
 	if extras == 0 {
 		dst = append(dst, tag)
 	} else {
@@ -181,7 +194,7 @@ func (d *deltas) readHead(src []byte, r *Record) (l lengths, ok bool) {
 		extras = c.Byte()
 	}
 	r.Kind, r.Type, r.Damaged = Kind(tag&tagKind), tag>>tagTypeShift&7, extras&extraDamaged != 0
-	r.DeadlineMs, r.VanishMs, r.Blob = 0, 0, nil
+	r.Notes, r.DeadlineMs, r.VanishMs, r.Blob = Notes(extras&extraNotes), 0, 0, nil
 	d.seq += Seq(c.Varint())
 	l.key, l.body = c.Length(), c.Length()
 	if tag&tagHasDeadline != 0 {
@@ -203,7 +216,7 @@ func (d *deltas) readHead(src []byte, r *Record) (l lengths, ok bool) {
 		l.meta = c.Length()
 	}
 	r.Seq, r.Space, l.head = d.seq, d.space, len(src)-len(c.Rest)
-	return l, !c.Failed && r.Kind >= Put && r.Kind <= Bind && extras&^extrasKnown == 0 && l.total() <= math.MaxUint32
+	return l, !c.Failed && r.Kind >= Put && r.Kind <= Bind && l.total() <= math.MaxUint32
 }
 
 // readRecord decodes the record that src starts with, without checking its sum.

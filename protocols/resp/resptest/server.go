@@ -10,6 +10,7 @@ import (
 
 	"kvsidecar/engine"
 	"kvsidecar/engine/disk"
+	"kvsidecar/engine/feed"
 	"kvsidecar/fork"
 	"kvsidecar/protocols/access"
 	"kvsidecar/protocols/loop"
@@ -33,6 +34,7 @@ type Server struct {
 	Addr    string
 	Store   *engine.Store
 	Fork    *fork.Driver
+	Feed    *feed.Feed
 	Loops   *loop.Server
 	Access  *access.Policy
 	Resp    *resp.Server
@@ -84,6 +86,8 @@ func (s *Server) Restart() {
 	s.running = true
 	s.Access = access.New(opts.Access)
 	opts.Resp.Store, opts.Resp.Loops, opts.Resp.Access, opts.Resp.Fork = s.Store, s.Loops, s.Access, s.Fork
+	s.Feed = feed.New(s.Store, feed.Options{})
+	opts.Resp.Feed = s.Feed
 	s.Resp = resp.New(opts.Resp)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(err)
@@ -103,6 +107,7 @@ func (s *Server) Stop() {
 		s.t.Error("the event loops did not stop")
 		return
 	}
+	s.Feed.Close()
 	s.Fork.Close()
 	if err := s.Store.Close(); err != nil {
 		s.t.Errorf("close the store: %v", err)
