@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"bytes"
 	"math"
 	"slices"
 	"strconv"
@@ -112,14 +113,29 @@ func timeoutFromMs(ms int64) (time.Duration, error) {
 	return time.Duration(min(ms, centuryMs)) * time.Millisecond, nil
 }
 
+// parseUnsigned reads a cursor or half a stream ID. It is as lax as Redis, which
+// falls back on C's strtoull.
+func parseUnsigned(text []byte) (uint64, bool) {
+	if n, ok := number.ParseInt(text); ok {
+		return uint64(n), n >= 0
+	}
+	text = bytes.TrimLeft(text, " \t\n\v\f\r")
+	digits, negative := bytes.CutPrefix(text, []byte("-"))
+	if !negative {
+		digits = bytes.TrimPrefix(text, []byte("+"))
+	}
+	n, err := strconv.ParseUint(string(digits), 10, 64)
+	if negative {
+		n = -n
+	}
+	return n, err == nil
+}
+
 // parseCursor reads the cursor of SCAN and its kin. It stands apart from the
 // options because Redis looks the key up between the two.
 func parseCursor(arg []byte) (uint64, error) {
-	if len(arg) > 1 && arg[0] == '+' {
-		arg = arg[1:]
-	}
-	cursor, err := strconv.ParseUint(string(arg), 10, 64)
-	if err != nil {
+	cursor, ok := parseUnsigned(arg)
+	if !ok {
 		return 0, replyError("ERR invalid cursor")
 	}
 	return cursor, nil

@@ -3,39 +3,20 @@ package resp
 import (
 	"bytes"
 	"math"
-	"strconv"
 
-	"kvsidecar/engine/number"
 	"kvsidecar/engine/stream"
 )
 
 const errStreamID replyError = "ERR Invalid stream ID specified as stream command argument"
 
-// parseIDPart is as lax as Redis, which falls back on C's strtoull.
-func parseIDPart(text []byte) (uint64, bool) {
-	if n, ok := number.ParseInt(text); ok {
-		return uint64(n), n >= 0
-	}
-	text = bytes.TrimLeft(text, " \t\n\v\f\r")
-	digits, negative := bytes.CutPrefix(text, []byte("-"))
-	if !negative {
-		digits = bytes.TrimPrefix(text, []byte("+"))
-	}
-	n, err := strconv.ParseUint(string(digits), 10, 64)
-	if negative {
-		n = -n
-	}
-	return n, err == nil
-}
-
 // parseIDWithSeq reads "ms-seq", or "ms" alone with missingSeq.
 func parseIDWithSeq(arg []byte, missingSeq uint64) (stream.ID, error) {
 	const maxBytes = 127
 	msText, seqText, hasSeq := bytes.Cut(arg, []byte("-"))
-	ms, ok := parseIDPart(msText)
+	ms, ok := parseUnsigned(msText)
 	seq := missingSeq
 	if ok && hasSeq {
-		seq, ok = parseIDPart(seqText)
+		seq, ok = parseUnsigned(seqText)
 	}
 	if !ok || len(arg) > maxBytes {
 		return stream.ID{}, errStreamID

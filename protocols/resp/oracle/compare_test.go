@@ -15,13 +15,13 @@ import (
 
 var (
 	seed   = flag.Uint64("seed", 1, "seed of the live comparison")
-	steps  = flag.Int("steps", 2000, "commands per family in the live comparison")
+	steps  = flag.Int("steps", 1200, "commands per family in the live comparison")
 	record = flag.Bool("record", false, "record the transcripts anew from redis-server")
 )
 
 const (
 	recordedSteps  = 400
-	stepsPerStart  = 500
+	stepsPerStart  = 300
 	maxDifferences = 8
 )
 

@@ -30,7 +30,7 @@ func init() {
 			"SET #bad {bad-sketch} ; PFCOUNT #bad [#p1] ; PFMERGE #p1 #bad ; DEL #bad",
 			"RPUSH #list a ; (PFADD | PFCOUNT | PFMERGE) #list ; DEL #list",
 		},
-		probes: map[string]probe{"pfadd": addMany},
+		probes: map[string]probe{"pfadd": addMany, "pfcount": countSketch},
 	})
 }
 
@@ -41,6 +41,14 @@ func addMany(c *resptest.Conn, args []string) string {
 		for i := range 400 {
 			args = append(args, args[3]+":"+strconv.Itoa(i))
 		}
+	}
+	return c.Do(args...)
+}
+
+// countSketch keeps Redis from caching a count in a key that other families read.
+func countSketch(c *resptest.Conn, args []string) string {
+	if len(args) == 2 && !strings.HasPrefix(args[1], "#") {
+		return c.Do(args[0], args[1], args[1])
 	}
 	return c.Do(args...)
 }
