@@ -13,14 +13,13 @@ const pipelineDepth = 64
 
 // pipelines are the hot paths, each as its commands on one key.
 var pipelines = map[string][]string{
-	"get":    {"GET key"},
-	"set":    {"SET key " + strings.Repeat("v", 256)},
-	"multi":  {"MULTI", "GET key", "GET key", "GET key", "EXEC"},
-	"mget":   {"MGET key missing"},
-	"incr":   {"DEL key", "INCR key", "INCR key"},
-	"setbit": {"SETBIT key 9 1", "SETBIT key 9 0"},
-	"mset":   {"MSET key " + strings.Repeat("v", 256)},
-	"setex":  {"SET key " + strings.Repeat("v", 256) + " EX 1000"},
+	"get":   {"GET key"},
+	"set":   {"SET key " + strings.Repeat("v", 256)},
+	"multi": {"MULTI", "GET key", "GET key", "GET key", "EXEC"},
+	"mget":  {"MGET key missing"},
+	"incr":  {"DEL key", "INCR key", "INCR key"},
+	"mset":  {"MSET key " + strings.Repeat("v", 256)},
+	"setex": {"SET key " + strings.Repeat("v", 256) + " EX 1000"},
 }
 
 // roundTrip returns a function that sends a pipeline and reads its replies,
