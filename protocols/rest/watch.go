@@ -40,6 +40,7 @@ func (c *call) watch(request feed.Request) error {
 	}
 	defer watcher.Close()
 
+	_ = c.conn.SetReadDeadline(time.Time{}) // Fails only once closed.
 	c.setHeader("Content-Type", "text/event-stream")
 	c.setHeader("Cache-Control", "no-cache")
 	c.setHeader("X-Accel-Buffering", "no")
