@@ -30,10 +30,14 @@ clean:
 	rm -rf bin dist
 
 # Peers are found on PATH. For example: make bench ARGS='--suite types --match HSET', or ARGS=memory.
-.PHONY: bench
-bench: build
+.PHONY: bench bench-listing-and-watches
+bench: build $(if $(ARGS),,bench-listing-and-watches)
 	go build -o bin/kvbench ./cmd/kvbench
 	bin/kvbench --kvsidecar bin/kvsidecar $(ARGS)
+
+bench-listing-and-watches:
+	go test -run '^$$' -bench 'PageAmong|EventAfterReply|Snapshot|ValueOf64MiB' ./protocols/rest
+	go test -run '^$$' -bench IdleWatchers -benchtime 31x ./engine/feed
 
 ARCHES ?= amd64 arm64
 .PHONY: package test-packages test-alerts
