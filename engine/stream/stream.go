@@ -115,7 +115,10 @@ func (s *Stream) Add(j *collection.Journal, id ID, pairs [][]byte) {
 	tail.startEntry(id, op == opAddWithNames, size)
 	tail.data = appendEvery(tail.data, strings, step)
 	s.added(tail)
-	j.Bytes(tail.data[len(tail.data)-size:])
+	if j != nil { // Packed again, since reading the block back would wait for memory.
+		j.Changes = appendEvery(j.Uint(uint64(size)).Changes, strings, step)
+		j.ClientBytes += sizeOfEvery(pairs, 1)
+	}
 }
 
 func (s *Stream) added(tail *block) {

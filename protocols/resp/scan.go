@@ -30,11 +30,7 @@ type listing struct {
 }
 
 func cmdKeys(c *call) error {
-	opts := scanOptions{count: math.MaxInt}
-	if !is(c.args[1], "*") { // As a pattern, it would miss the empty key.
-		opts.pattern = c.args[1]
-	}
-	return c.list(listing{scanOptions: opts, ns: c.ns})
+	return c.list(listing{scanOptions: scanOptions{count: math.MaxInt, pattern: c.args[1]}, ns: c.ns})
 }
 
 func cmdScan(c *call) error {
