@@ -77,16 +77,27 @@ func (w *Writer) Bool(b bool) {
 }
 
 // Bulk writes a string; nil is the empty string.
-func (w *Writer) Bulk(b []byte) { bulk(w, b) }
-
-// BulkString writes a string.
-func (w *Writer) BulkString(s string) { bulk(w, s) }
-
-func bulk[Text string | []byte](w *Writer, text Text) {
-	const framingBytes = 16
-	if size := len(text) + framingBytes; size <= cap(w.Buf)-len(w.Buf) || w.grow(size) {
-		w.Buf = append(append(appendHeader(w.Buf, '$', len(text)), text...), '\r', '\n')
+func (w *Writer) Bulk(b []byte) {
+	if w.openBulk(len(b)) {
+		w.Buf = append(append(w.Buf, b...), '\r', '\n')
 	}
+}
+
+// BulkString writes a string. A generic body shared with Bulk would make its callers' buffers escape.
+func (w *Writer) BulkString(s string) {
+	if w.openBulk(len(s)) {
+		w.Buf = append(append(w.Buf, s...), '\r', '\n')
+	}
+}
+
+// openBulk writes a string's header, if there is room for the whole string.
+func (w *Writer) openBulk(length int) bool {
+	const framingBytes = 16
+	if size := length + framingBytes; size > cap(w.Buf)-len(w.Buf) && !w.grow(size) {
+		return false
+	}
+	w.Buf = appendHeader(w.Buf, '$', length)
+	return true
 }
 
 // BulkInt writes an integer as a string.
