@@ -16,8 +16,12 @@ const maxGroupBytes = 1 << 30
 // admission decides whether a write may start. It does so before the transaction
 // has done anything, so a refusal is never partial.
 type admission struct {
-	ceiling  atomic.Pointer[ceiling]
-	evicting atomic.Bool
+	ceiling               atomic.Pointer[ceiling]
+	evicting, deletesWait atomic.Bool
+	// diskLimit is what one large write may not cross, counting the stagingBytes
+	// of those under way.
+	diskLimit    atomic.Pointer[ceiling]
+	stagingBytes atomic.Int64
 	// blobsFull is set while the last blob found no room on the volume.
 	blobsFull atomic.Bool
 
@@ -39,10 +43,40 @@ func (s *Store) SetCeiling(ceilingBytes int64, refusal error) {
 	s.wakeHeld()
 }
 
+// SetDiskLimit refuses a write so large that it would take the directory from
+// below the ceiling to beyond limitBytes. A store that evicts refuses only what
+// could never fit. 0 lifts the limit.
+func (s *Store) SetDiskLimit(limitBytes int64, refusal error) {
+	s.diskLimit.Store(&ceiling{limitBytes, refusal})
+}
+
+func (s *Store) roomOnDisk(bytes int64) error {
+	limit := s.diskLimit.Load()
+	if limit == nil || limit.bytes == 0 {
+		return nil
+	}
+	usedBytes := limit.bytes / 2
+	if !s.evicting.Load() {
+		usedBytes = s.diskBytes() + s.stagingBytes.Load()
+	}
+	if usedBytes+bytes > limit.bytes {
+		return limit.refusal
+	}
+	return nil
+}
+
 // SetEvicting makes writers wait for reclaim, instead of failing, when memory or
 // the volume is full. A refusal given to SetCeiling still ends the wait.
 func (s *Store) SetEvicting(evicting bool) {
 	if s.evicting.Swap(evicting) != evicting {
+		s.wakeHeld()
+	}
+}
+
+// SetDeletesWait makes writes that only remove data wait for reclaim, instead of
+// failing, when they have used up the space set aside for them.
+func (s *Store) SetDeletesWait(wait bool) {
+	if s.deletesWait.Swap(wait) != wait {
 		s.wakeHeld()
 	}
 }
@@ -59,6 +93,9 @@ func (s *Store) obstacle(grows bool) error {
 		return ErrWait
 	}
 	if !grows {
+		if err != nil && s.deletesWait.Load() && errors.Is(err, ErrFull) {
+			return errHeld
+		}
 		return err
 	}
 	c := s.ceiling.Load()
@@ -123,7 +160,7 @@ func (s *Store) wakeHeld() {
 
 // roomAwaited reports whether a writer has been held, and still would be.
 func (s *Store) roomAwaited() bool {
-	if s.heldForRoom.Load() && !errors.Is(s.obstacle(true), errHeld) {
+	if s.heldForRoom.Load() && !errors.Is(s.obstacle(true), errHeld) && !errors.Is(s.obstacle(false), errHeld) {
 		s.heldForRoom.Store(false)
 	}
 	return s.heldForRoom.Load()
@@ -150,6 +187,11 @@ func (s *Session) prepareToWrite(plan *Plan) error {
 		}
 	}
 	loggedBytes := int64(plan.Bytes)
+	if loggedBytes > store.log.SlackBytes() && s.staging == nil {
+		if err := store.roomOnDisk(loggedBytes); err != nil {
+			return err
+		}
+	}
 	if slices.ContainsFunc(plan.Values, store.isBlob) {
 		if err := s.stage(plan.Values); err != nil {
 			return err

@@ -30,6 +30,8 @@ type Survey struct {
 	TailBytes, TailLiveBytes int64
 	// DiskBytes is everything, with the ReserveBytes that are only set aside.
 	DiskBytes, ReserveBytes int64
+	// HasReserve reports that a job has room for a segment, even on a full volume.
+	HasReserve bool
 	// DeadBlobBytes, a part of BlobBytes, go with any Reclaim.
 	BlobBytes, DeadBlobBytes int64
 	// FoldBytes is what the next fold would write, or 0 if none waits.
@@ -88,7 +90,7 @@ func (s *Store) Survey() Survey {
 	deadBlobBytes, _ := s.blobs.Usage()
 	return Survey{
 		Segments: l.Segments, TailBytes: l.TailBytes, TailLiveBytes: l.TailLiveBytes,
-		DiskBytes: s.diskBytes(), ReserveBytes: l.ReserveBytes,
+		DiskBytes: s.diskBytes(), ReserveBytes: l.ReserveBytes, HasReserve: l.HasReserve,
 		BlobBytes: s.blobs.DiskBytes.Load(), DeadBlobBytes: deadBlobBytes,
 		FoldBytes: s.nextFoldBytes(), UnsavedDeaths: l.UnsavedDeaths,
 		ClientBytes: clientBytes, CopiedBytes: s.log.CompactionBytes.Load(), LoggedBytes: s.log.ClientLogBytes.Load(),

@@ -47,8 +47,14 @@ func (s *Session) stage(values [][]byte) error {
 	s.unstage()
 	st, wake := &staging{sources: large}, s.wake
 	s.staging = st
+	var bytes int64
+	for _, value := range large {
+		bytes += int64(len(value))
+	}
+	store.stagingBytes.Add(bytes)
 	s.start(func() {
 		st.write(store)
+		store.stagingBytes.Add(-bytes)
 		wake()
 	})
 	return ErrWait

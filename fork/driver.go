@@ -25,6 +25,9 @@ const (
 	pollEvery = 200 * time.Millisecond
 	// stallFor is the pause after a failed step.
 	stallFor = time.Second
+	// maxOutOfRoom steps may find the volume full before that is a failure:
+	// writers can take the room that a step was planned for.
+	maxOutOfRoom = 3
 	// avoidFor is how long a segment that could not be reclaimed is left alone.
 	avoidFor = time.Minute
 )
@@ -67,6 +70,7 @@ type Driver struct {
 	inFullPass   bool
 	refusing     bool
 	fruitless    int // steps in a row that freed nothing
+	outOfRoom    int // steps in a row that found the volume full
 }
 
 // FullPassStatus describes the passes that RequestFullPass has started.
@@ -200,7 +204,12 @@ func (d *Driver) Step() bool {
 	if step.Action == Rest || !d.inFullPass && !d.active() {
 		return false
 	}
-	if err := d.perform(step); err != nil {
+	switch err := d.perform(step); {
+	case err == nil:
+		d.outOfRoom = 0
+	case errors.Is(err, engine.ErrFull) && d.outOfRoom < maxOutOfRoom:
+		d.outOfRoom++
+	default:
 		d.fail(step, err)
 	}
 	return true
@@ -210,18 +219,26 @@ func (d *Driver) Step() bool {
 func (d *Driver) decide() Step {
 	d.observe()
 	decision := Decide(d.state)
-	var refusal error
-	if d.refusing = decision.Refuse; d.refusing {
-		refusal = fmt.Errorf("%w: the data directory has reached max-disk-bytes (%s); delete keys or raise the limit",
-			engine.ErrFull, size(d.state.MaxDiskBytes))
+	d.state.CeilingBytes, d.refusing = decision.CeilingBytes, decision.Refuse
+	refusal := fmt.Errorf("%w: the data directory would pass max-disk-bytes (%s); delete keys or raise the limit",
+		engine.ErrFull, size(d.state.MaxDiskBytes))
+	d.store.SetDiskLimit(d.state.MaxDiskBytes, refusal)
+	if !d.refusing {
+		refusal = nil
 	}
 	d.store.SetCeiling(decision.CeilingBytes, refusal)
 	d.store.SetEvicting(decision.Evicting)
+	d.store.SetDeletesWait(decision.DeletesWait)
 	return decision.Step
 }
 
 func (d *Driver) observe() {
 	s, survey, now := &d.state, d.store.Survey(), d.opts.Clock()
+	if survey.Held && survey.TailBytes > survey.SegmentBytes {
+		// What the writer waits for may lie in a segment that a sync will seal.
+		_, _ = d.store.Sync() // A failure ends the wait too.
+		survey = d.store.Survey()
+	}
 	if survey.LoggedBytes != s.LoggedBytes || survey.Held {
 		d.lastWrite = now
 	}

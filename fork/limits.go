@@ -31,7 +31,7 @@ const (
 
 	minSegmentBytes = 256 << 10
 	maxSegmentBytes = 16 << 20
-	// The tail, the engine's reserve and room to reclaim take five segments.
+	// The tail, the engine's reserve and room to reclaim take six segments.
 	minSegmentsInLimit = 8
 	segmentsInLimit    = 32
 )

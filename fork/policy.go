@@ -11,6 +11,8 @@ import (
 const (
 	// maxUnsavedDeaths bounds the dead records that wait in memory for a job.
 	maxUnsavedDeaths = 250_000
+	// deathBytes is about what it takes to list one on disk.
+	deathBytes = 2
 	// At a limit, a segment is copied if it frees this fraction of itself.
 	limitGainDivisor = 20
 	// A full pass copies a segment that frees this fraction of itself.
@@ -34,6 +36,8 @@ type State struct {
 	VolumeBytes int64
 	// PaidBytes is the copying that client writes have paid for so far.
 	PaidBytes int64
+	// CeilingBytes is that of the last decision.
+	CeilingBytes int64
 	// FullPass is what remains of an administrator's request.
 	FullPass FullPass
 	// Stalled says that reclaim is failing, so nobody may wait for it.
@@ -55,7 +59,7 @@ const (
 	Rest     Action = ""
 	Drop     Action = "drop"      // remove what is wholly dead, copying nothing
 	MakeRoom Action = "make room" // copy or evict at a limit, whatever the credit
-	Seal     Action = "seal"      // end the tail at a limit, so that it can be reclaimed
+	Seal     Action = "seal"      // end the tail, so that it can be reclaimed
 	Compact  Action = "compact"   // a step of a full pass
 	Fold     Action = "fold"      // rewrite a collection whose changes outweigh it
 	Clean    Action = "clean"     // copy the emptiest segments
@@ -81,15 +85,16 @@ type Decision struct {
 	Refuse       bool
 	// Evicting makes writers wait when memory or the volume is full.
 	Evicting bool
+	// DeletesWait makes deletes wait when the volume has no room even for them.
+	DeletesWait bool
 }
 
 // Decide picks the next step.
 //
 // Each byte that clients log earns one byte of copying. That is enough, because
-// cleaning starts only when about half of the sealed bytes are garbage: some
-// segment is then at least half dead, and frees as much as it costs. Waiting so
-// long is also what keeps the cost low, for the emptiest segment is by then far
-// emptier than the average.
+// cleaning starts only when nearly half of the sealed bytes are garbage, and
+// the emptier segments then free more than they cost. Waiting so long is also
+// what keeps amplification low.
 func Decide(s State) Decision {
 	p := newPolicy(s)
 	var d Decision
@@ -97,6 +102,7 @@ func Decide(s State) Decision {
 		d.Step = p.next()
 	}
 	d.Evicting = s.WhenFull == Evict && (d.Action != Rest || !s.VolumeFull && !s.MemoryFull)
+	d.DeletesWait = d.Action != Rest || !s.Held
 	d.CeilingBytes, d.Refuse = p.ceiling(d.Step)
 	return d
 }
@@ -123,7 +129,7 @@ func newPolicy(s State) *policy {
 func garbage(s engine.Segment) int64 { return max(s.Bytes-s.LiveBytes, 0) }
 
 func (p *policy) next() Step {
-	for _, rule := range []func() Step{p.drop, p.makeRoom, p.compact, p.fold, p.clean, p.merge, p.saveDeaths} {
+	for _, rule := range []func() Step{p.drop, p.makeRoom, p.catchUp, p.compact, p.fold, p.clean, p.merge, p.saveDeaths} {
 		if step := rule(); step.Action != Rest {
 			return step
 		}
@@ -160,7 +166,7 @@ func (p *policy) drop() Step {
 }
 
 func (p *policy) saveDeaths() Step {
-	if p.UnsavedDeaths > maxUnsavedDeaths {
+	if p.UnsavedDeaths > maxUnsavedDeaths && int64(p.UnsavedDeaths)*deathBytes <= p.LoggedBytes {
 		return Step{Action: Drop}
 	}
 	return Step{}
@@ -171,15 +177,15 @@ func (p *policy) limitBytes() int64 {
 	return min(cmp.Or(p.MaxDiskBytes, math.MaxInt64), cmp.Or(p.VolumeBytes, math.MaxInt64))
 }
 
-// headroomBytes is kept free below a limit: one segment for a job's output, and
-// one for the tail that the last writer admitted may start.
-func (p *policy) headroomBytes() int64 { return 2 * p.SegmentBytes }
+// headroomBytes is kept free below a limit: one segment for a job's output, one
+// for the tail that the last writer admitted may start, and some for its values.
+func (p *policy) headroomBytes() int64 { return 2*p.SegmentBytes + p.SegmentBytes/2 }
 
 func (p *policy) makeRoom() Step {
 	// Starting a segment early lets writers run on while the job does.
 	short := p.DiskBytes - (p.limitBytes() - p.headroomBytes() - p.SegmentBytes)
 	if p.VolumeFull {
-		short = max(short, p.SegmentBytes)
+		short = 1 // One segment at a time: there may be no room for more survivors.
 	}
 	if p.WhenFull == Evict && (short > 0 || p.MemoryFull) {
 		return p.evict(short)
@@ -187,10 +193,17 @@ func (p *policy) makeRoom() Step {
 	if short <= 0 || p.SealedThreshold == 0 {
 		return Step{}
 	}
-	step := p.gather(MakeRoom, p.emptiest, math.MaxInt64, func(step Step, s engine.Segment) bool {
-		return step.FreeBytes < short && garbage(s) > s.Bytes/limitGainDivisor
+	room := int64(math.MaxInt64)
+	if p.VolumeFull && !p.HasReserve {
+		room = max(p.VolumeBytes-p.DiskBytes, 0)
+	}
+	worthwhile := func(s engine.Segment) bool { return garbage(s) > s.Bytes/limitGainDivisor }
+	step := p.gather(MakeRoom, p.emptiest, room, func(step Step, s engine.Segment) bool {
+		return step.FreeBytes < short && worthwhile(s)
 	})
-	if step.Action == Rest && short >= p.SegmentBytes && p.TailBytes-p.TailLiveBytes > p.SegmentBytes/2 {
+	// Deletes have taken the reserve for a tail, and sealing it gets it back.
+	cramped := p.TailBytes > 0 && p.TailLiveBytes == 0 && slices.ContainsFunc(p.emptiest, worthwhile)
+	if step.Action == Rest && (cramped || short >= p.SegmentBytes && p.tailGarbageBytes() > p.SegmentBytes/2) {
 		step.Action = Seal
 	}
 	return step
@@ -216,6 +229,17 @@ func (p *policy) evict(shortBytes int64) Step {
 	// back of this queue.
 	oldest := p.Segments[0]
 	return Step{Action: MakeRoom, Job: engine.Job{Segments: []engine.SegmentID{oldest.ID}, Evict: true}, FreeBytes: oldest.Bytes}
+}
+
+func (p *policy) tailGarbageBytes() int64 { return p.TailBytes - p.TailLiveBytes }
+
+// catchUp deals with writers that outrun the syncs, and so pile up garbage in
+// segments that are not sealed yet.
+func (p *policy) catchUp() Step {
+	if p.tailGarbageBytes() > 2*p.SegmentBytes {
+		return Step{Action: Seal, FreeBytes: p.tailGarbageBytes()}
+	}
+	return Step{}
 }
 
 // foldWithin folds the waiting collection if the budget and the disk allow.
@@ -245,8 +269,8 @@ func (p *policy) fold() Step {
 func (p *policy) mayCopy() bool { return p.SealedThreshold > 0 && len(p.Segments) > p.SealedThreshold }
 
 // Cleaning starts at targetGarbageBytes, and writers wait at maxGarbageBytes.
-func (p *policy) targetGarbageBytes() int64 { return p.liveBytes - p.liveBytes/20 + p.SegmentBytes }
-func (p *policy) maxGarbageBytes() int64    { return p.liveBytes + 3*p.SegmentBytes }
+func (p *policy) targetGarbageBytes() int64 { return p.liveBytes*90/100 + p.SegmentBytes }
+func (p *policy) maxGarbageBytes() int64    { return p.liveBytes*92/100 + 3*p.SegmentBytes }
 
 func (p *policy) clean() Step {
 	excess := p.garbageBytes - p.targetGarbageBytes()
@@ -256,7 +280,7 @@ func (p *policy) clean() Step {
 	// Every job also saves the map of dead records, so a few large jobs cost
 	// less than many small ones.
 	return p.gather(Clean, p.byBenefit(), p.creditBytes, func(step Step, s engine.Segment) bool {
-		return step.FreeBytes < excess+p.SegmentBytes && s.LiveBytes <= s.Bytes/2
+		return step.FreeBytes < excess+p.SegmentBytes && s.LiveBytes <= s.Bytes*55/100
 	})
 }
 
@@ -290,15 +314,15 @@ func (p *policy) merge() Step {
 // ceiling says where writers stop. They wait only for a step that is about to
 // run: with none, the ceiling is above the present size, or it refuses.
 func (p *policy) ceiling(step Step) (ceilingBytes int64, refuse bool) {
-	ceilingBytes = p.DiskBytes - p.garbageBytes + p.maxGarbageBytes()
-	switch {
-	case step.Action == Rest || step.FreeBytes == 0:
-		ceilingBytes = max(ceilingBytes, p.DiskBytes+p.headroomBytes())
-	case p.DiskBytes > ceilingBytes+p.headroomBytes():
-		// Writers cannot have got this far past it: the garbage was inherited,
-		// or came from deletes. They get half of what each job frees, and need
-		// not wait for all of it to go.
-		ceilingBytes = p.DiskBytes + step.CopyBytes + step.FreeBytes/2
+	ceilingBytes = p.DiskBytes - p.garbageBytes - max(p.tailGarbageBytes()-p.SegmentBytes, 0) + p.maxGarbageBytes()
+	if step.Action == Rest {
+		ceilingBytes = max(ceilingBytes, p.DiskBytes+2*p.SegmentBytes)
+	} else {
+		// Garbage that was inherited, or came from deletes, may be far past the
+		// bound. Writers get half of what each job frees, and need not wait for
+		// all of it to go.
+		share := p.DiskBytes + step.CopyBytes + step.FreeBytes/2
+		ceilingBytes = max(ceilingBytes, min(share, cmp.Or(p.CeilingBytes, share)))
 	}
 	// On a volume with nothing to reclaim, the engine refuses by itself.
 	if volume := p.VolumeBytes - p.headroomBytes(); p.VolumeBytes > 0 && (step.Action != Rest || p.DiskBytes < volume) {

@@ -38,7 +38,7 @@ func TestDecide(t *testing.T) {
 		segments []engine.SegmentID
 		refuse   bool
 	}{
-		{name: "garbage builds up", liveMiB: []int64{8, 8, 8, 8, 8, 8}},
+		{name: "garbage builds up", liveMiB: []int64{8, 8, 8, 8, 8, 9}},
 		{name: "the empty and the old go first", liveMiB: dirty, action: Clean, segments: []engine.SegmentID{4, 2, 3}},
 		{name: "credit limits the job", liveMiB: dirty, change: func(s *State) { s.LoggedBytes, s.PaidBytes = 9*mib, 4*mib }, action: Clean, segments: []engine.SegmentID{4}},
 		{name: "no credit, no copy", liveMiB: dirty, change: func(s *State) { s.LoggedBytes = mib }},
@@ -49,7 +49,8 @@ func TestDecide(t *testing.T) {
 		{name: "unsaved deaths", change: func(s *State) { s.UnsavedDeaths = 300_000 }, action: Drop},
 		{name: "a dead tail at a limit", change: func(s *State) { atLimit(s); s.TailBytes = 12 * mib }, action: Seal},
 		{name: "a limit needs no credit", liveMiB: []int64{16, 12, 16}, change: atLimit, action: MakeRoom, segments: []engine.SegmentID{2}},
-		{name: "nor does a full volume", liveMiB: []int64{16, 12}, change: func(s *State) { s.VolumeFull, s.LoggedBytes = true, 0 }, action: MakeRoom, segments: []engine.SegmentID{2}},
+		{name: "nor does a full volume", liveMiB: []int64{16, 12}, change: func(s *State) { s.VolumeFull, s.HasReserve, s.LoggedBytes = true, true, 0 }, action: MakeRoom, segments: []engine.SegmentID{2}},
+		{name: "deletes hold the reserve", liveMiB: []int64{16, 12}, change: func(s *State) { s.VolumeFull, s.TailBytes = true, 100 }, action: Seal},
 		{name: "truly full", liveMiB: []int64{16, 16}, change: atLimit, refuse: true},
 		{name: "full and failing", liveMiB: dirty, change: func(s *State) { atLimit(s); s.Stalled = true }, refuse: true},
 		{name: "a cache drops the oldest", liveMiB: []int64{16, 12}, change: func(s *State) { atLimit(s); s.WhenFull = Evict }, action: MakeRoom, segments: []engine.SegmentID{1}},
@@ -82,7 +83,7 @@ func TestNoStateBreaksAPromise(t *testing.T) {
 		s.SealedThreshold = rapid.IntRange(0, 8).Draw(t, "threshold")
 		s.Stalled, s.MemoryFull = rapid.Bool().Draw(t, "stalled"), rapid.Bool().Draw(t, "memory full")
 		d := Decide(s)
-		nearLimit := s.DiskBytes > newPolicy(s).limitBytes()-3*s.SegmentBytes
+		nearLimit := s.DiskBytes > newPolicy(s).limitBytes()-4*s.SegmentBytes
 		switch {
 		case d.CopyBytes > s.LoggedBytes && !nearLimit:
 			t.Fatalf("copies without credit: %+v", d)

@@ -52,7 +52,7 @@ type Store struct {
 
 	// Counted since the start.
 	WrittenBytes, DedupBytes, DirtiedBlocks atomic.Int64
-	// DiskBytes is the size of all the files.
+	// DiskBytes is the space that the files take.
 	DiskBytes atomic.Int64
 
 	mu             sync.Mutex
@@ -72,9 +72,9 @@ func Open(dir disk.Dir, entries []disk.Entry, parallel int) *Store {
 		if err == nil && len(hash) == 32 && fileName([32]byte(hash)) == entry.Name {
 			s.orphans[[32]byte(hash)] = entry.Bytes
 			s.inheritedBytes += entry.Bytes
+			s.DiskBytes.Add(log.WholePages(entry.Bytes))
 		}
 	}
-	s.DiskBytes.Store(s.inheritedBytes)
 	return s
 }
 
@@ -178,7 +178,7 @@ func (s *Store) resizeLocked(b *Blob, size int64) {
 	if b.inherited {
 		s.inheritedBytes -= b.onDisk
 	}
-	s.DiskBytes.Add(size - b.onDisk)
+	s.DiskBytes.Add(log.WholePages(size) - log.WholePages(b.onDisk))
 	b.onDisk, b.inherited = size, false
 }
 
@@ -315,7 +315,7 @@ func (s *Store) RemoveOrphans() error {
 		}
 		s.mu.Lock()
 		s.inheritedBytes -= s.orphans[hash]
-		s.DiskBytes.Add(-s.orphans[hash])
+		s.DiskBytes.Add(-log.WholePages(s.orphans[hash]))
 		delete(s.orphans, hash)
 		s.mu.Unlock()
 	}
@@ -347,7 +347,7 @@ func (s *Store) Usage() (deadBytes, inheritedBytes int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, b := range s.dead {
-		deadBytes += b.onDisk
+		deadBytes += log.WholePages(b.onDisk)
 	}
 	return deadBytes, s.inheritedBytes
 }

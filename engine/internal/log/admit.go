@@ -40,7 +40,7 @@ func (l *Log) objectLocked(grows bool) (wait bool, err error) {
 		return false, *failure
 	case l.shortage == nil:
 		return !l.prepared || l.exhausted || l.stalled || l.retrying, nil
-	case grows || !l.prepared || l.exhausted && l.reserveBytes == 0:
+	case grows || !l.prepared || l.stranded:
 		return false, l.shortage
 	}
 	return l.exhausted, nil
@@ -54,7 +54,7 @@ func (l *Log) worthRetryingLocked() bool {
 }
 
 func (l *Log) hasRoomLocked() bool {
-	var needed int64
+	needed := l.missingSpareLocked()
 	for _, missing := range []bool{!l.prepared && l.leftovers.tail == nil, l.next == nil, l.reserveBytes == 0} {
 		if missing {
 			needed += l.allocationBytes()

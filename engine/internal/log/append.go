@@ -105,7 +105,7 @@ func (l *Log) roll() (rolled bool) {
 	footerBytes := l.tail.builder.SealedBytes() - int64(l.tail.builder.Offset())
 	l.cutBuffer(true)
 	l.startTailLocked(l.next, segment.NewBuilder(l.next.id, int(footerBytes+footerBytes/8)))
-	l.next, l.exhausted, l.weight = nil, false, 0
+	l.next, l.exhausted = nil, false
 	l.deriveLocked()
 	signal(l.provisionNow)
 	return true
@@ -113,7 +113,7 @@ func (l *Log) roll() (rolled bool) {
 
 func (l *Log) startTailLocked(f *file, builder *segment.Builder) {
 	l.tail = &part{file: f, builder: builder}
-	l.tailID = f.id
+	l.tailID, l.weight = f.id, l.shortfall(f)
 	l.unsealed = append(l.unsealed, l.tail)
 	l.editFilesLocked(func(files map[segment.ID]*file) { files[f.id] = f })
 }
@@ -140,8 +140,9 @@ func (l *Log) Seal() error {
 	l.Next(0) // Flush and Sync go by Seq, and would otherwise overlook the seal.
 	rolled := l.tail.builder.Newest == 0 || l.roll()
 	l.Commit()
-	if !rolled {
-		return ErrVolumeFull
+	// The sync also seals any segments before the tail, which may make room.
+	if err := l.Sync(); err != nil || rolled {
+		return err
 	}
-	return l.Sync()
+	return ErrVolumeFull
 }

@@ -13,7 +13,8 @@ import (
 // committer keeps the manifest.
 type committer struct {
 	commitMu sync.Mutex
-	// manifestBytes is where its whole entries end.
+	// manifestBytes is where its whole entries end. It changes with provisionMu
+	// and mu held too.
 	manifestBytes int64
 	// manifestSuspect is set when what follows them, or they themselves, cannot
 	// be trusted to be on disk as in memory.
@@ -185,13 +186,9 @@ func (l *Log) writeManifest(state *manifest.State, deaths manifest.Deaths) error
 		return err
 	}
 	l.DirtiedBlocks.Add(Blocks(l.manifestBytes, end))
-	l.manifestBytes, l.manifestSuspect = end, false
+	l.manifestSuspect = false
 	l.noteListed(deaths)
-	// Room for the next commit, so that a full volume can still be reclaimed.
-	if l.manifest.Allocate(end+l.SlackBytes()) == nil {
-		end += l.SlackBytes()
-	}
-	l.update(func() { l.manifestAllocated = max(l.manifestAllocated, end) })
+	l.update(func() { l.manifestBytes, l.manifestAllocated = end, max(l.manifestAllocated, WholePages(end)) })
 	return nil
 }
 
@@ -223,7 +220,7 @@ func (l *Log) rewriteManifest(state *manifest.State, fresh manifest.Deaths) erro
 	bytes := int64(len(entry))
 	var f disk.File
 	replace := func() (err error) {
-		f, err = Replace(l.cfg.Dir, manifest.FileName, entry, bytes+l.SlackBytes())
+		f, err = Replace(l.cfg.Dir, manifest.FileName, entry, 0)
 		return err
 	}
 	if l.manifestSuspect || l.manifest == nil {
@@ -237,10 +234,12 @@ func (l *Log) rewriteManifest(state *manifest.State, fresh manifest.Deaths) erro
 	if l.manifest != nil {
 		_ = l.manifest.Close() // Its contents no longer matter.
 	}
-	l.update(func() { l.manifest, l.manifestAllocated, l.manifestInherited = f, bytes+l.SlackBytes(), 0 })
+	l.update(func() {
+		l.manifest, l.manifestBytes, l.manifestAllocated, l.manifestInherited = f, bytes, WholePages(bytes), 0
+	})
 	l.CompactionBytes.Add(bytes)
 	l.DirtiedBlocks.Add(Blocks(0, bytes))
-	l.manifestBytes, l.manifestSuspect = bytes, false
+	l.manifestSuspect = false
 	clear(l.listedBytes)
 	l.noteListed(deaths)
 	return l.cfg.Dir.Sync()

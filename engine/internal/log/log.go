@@ -220,3 +220,9 @@ func Blocks(from, to int64) int64 {
 	}
 	return (to-1)/BlockBytes - from/BlockBytes + 1
 }
+
+// WholePages is the space that a file of that length takes.
+func WholePages(bytes int64) int64 {
+	const pageBytes = 4 << 10
+	return (bytes + pageBytes - 1) / pageBytes * pageBytes
+}

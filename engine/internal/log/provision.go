@@ -35,6 +35,7 @@ type provisioner struct {
 	tailID       segment.ID
 	next         *file
 	exhausted    bool // The tail is at its size and next is not ready.
+	stranded     bool // Exhausted, and not even a short segment was to be had.
 	reserveBytes int64
 	strayBytes   int64
 	// shortage is why the last attempt to provision failed.
@@ -57,7 +58,7 @@ type leftovers struct {
 }
 
 // allocationBytes leaves slack for the transactions that end a segment.
-func (l *Log) allocationBytes() int64 { return l.cfg.SegmentBytes + l.SlackBytes() }
+func (l *Log) allocationBytes() int64 { return WholePages(l.cfg.SegmentBytes + l.SlackBytes()) }
 
 // SlackBytes is the size up to which a transaction is sure to have room.
 func (l *Log) SlackBytes() int64 { return l.cfg.SegmentBytes / 32 }
@@ -150,13 +151,20 @@ func (l *Log) prepare() error {
 		l.order.Unlock()
 		return nil
 	}
-	if err := l.withReserve(func() error { return tail.io().Allocate(l.allocationBytes()) }); err != nil {
+	bytes := l.allocationBytes()
+	allocate := func() error { return tail.io().Allocate(bytes) }
+	err := l.withReserve(allocate)
+	if disk.IsFull(err) { // It may be a short segment.
+		bytes = max(tail.allocatedBytes, WholePages(int64(tail.written)+l.SlackBytes()))
+		err = allocate()
+	}
+	if err != nil {
 		return err
 	}
+	l.update(func() { tail.allocatedBytes = max(tail.allocatedBytes, bytes) })
 	l.order.Lock()
-	l.tail = tail
+	l.tail, l.weight = tail, l.shortfall(tail.file)
 	l.order.Unlock()
-	l.update(func() { tail.allocatedBytes = max(tail.allocatedBytes, l.allocationBytes()) })
 	return nil
 }
 
@@ -200,18 +208,30 @@ func (l *Log) settleLeftovers() error {
 }
 
 // replenish allocates the next segment, room for a commit, and the reserve.
+// Unless the tail is at its end the reserve comes first: reclaim cannot make more
+// room without it.
 func (l *Log) replenish(urgent bool) error {
 	l.mu.Lock()
 	needNext := l.next == nil && (urgent || len(l.unsealed) < maxUnsealed)
 	id, mayTakeReserve := l.tailID+1, urgent || l.exhausted
 	l.mu.Unlock()
+	if !mayTakeReserve {
+		if err := l.setAside(); err != nil {
+			return err
+		}
+	}
 	if needNext {
 		f, err := l.newSegment(id, mayTakeReserve)
 		if err != nil {
+			l.update(func() { l.stranded = l.exhausted && mayTakeReserve })
 			return err
 		}
-		l.update(func() { l.next, l.exhausted = f, false })
+		l.update(func() { l.next, l.exhausted, l.stranded = f, false, false })
 	}
+	return l.setAside()
+}
+
+func (l *Log) setAside() error {
 	l.mu.Lock()
 	needManifest, needReserve := l.manifest == nil, l.reserveBytes == 0
 	l.mu.Unlock()
@@ -220,7 +240,10 @@ func (l *Log) replenish(urgent bool) error {
 		if err != nil {
 			return err
 		}
-		l.update(func() { l.manifest, l.manifestAllocated = f, l.SlackBytes() })
+		l.update(func() { l.manifest, l.manifestAllocated = f, WholePages(l.SlackBytes()) })
+	}
+	if err := l.keepSpare(); err != nil {
+		return err
 	}
 	if needReserve {
 		f, err := l.allocate(reserveName, l.allocationBytes())
@@ -263,6 +286,8 @@ func (l *Log) newSegment(id segment.ID, mayTakeReserve bool) (*file, error) {
 			l.dirDirty.Store(true)
 			handle, err = l.cfg.Dir.Open(id.FileName())
 		}
+	} else if disk.IsFull(err) && mayTakeReserve {
+		return l.newShortSegment(id)
 	}
 	if err != nil {
 		return nil, err

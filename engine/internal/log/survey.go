@@ -20,6 +20,8 @@ type Survey struct {
 	// ReserveBytes are allocated but not written.
 	ReserveBytes  int64
 	UnsavedDeaths int
+	// HasReserve reports that a segment is set aside for reclaim.
+	HasReserve bool
 }
 
 // Survey must not be called while holding the order latch.
@@ -39,7 +41,7 @@ func (l *Log) Survey() (s Survey) {
 		}
 		s.Segments = append(s.Segments, Segment{f.id, f.bytes, live, f.id.Survivors(), f.newest})
 	}
-	s.ReserveBytes = l.reserveBytes
+	s.ReserveBytes, s.HasReserve = l.reserveBytes, l.reserveBytes != 0
 	if l.next != nil {
 		s.ReserveBytes += l.next.allocatedBytes
 	}

@@ -235,6 +235,6 @@ func (l *Log) seal(p *part) error {
 }
 
 func (f *file) markSealed(b *segment.Builder, bytes int64) {
-	f.sealed, f.bytes, f.allocatedBytes = true, bytes, bytes
+	f.sealed, f.bytes, f.allocatedBytes = true, bytes, WholePages(bytes)
 	f.valueBytes, f.newest = b.ValueBytes, b.Newest
 }
