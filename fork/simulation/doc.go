@@ -1,0 +1,8 @@
+// Package simulation holds only tests. They run the whole store, with its
+// reclaim driver, on a simulated disk and clock, through the exported API.
+//
+// After every crash, kill or fork, the store must hold a prefix of what was
+// committed, and that prefix must include all that was promised to survive.
+// A failure prints its seed, and KV_SIM_SEED runs that seed alone. KV_SIM_TIME,
+// such as 10m, runs fresh seeds for that long.
+package simulation
