@@ -84,6 +84,7 @@ func (l *lab) run(ctx context.Context) error {
 	if l.kind == servers.Sidecar {
 		scenarios = slices.Concat(scenarios, []scenario{
 			{"writers at full speed", l.outrunReclaim}, {"eviction", l.eviction}, {"short-lived keys", l.shortLivedKeys},
+			{"power cuts", l.powerCuts}, {"a full volume", l.fullVolume},
 		})
 	}
 	for _, s := range scenarios {

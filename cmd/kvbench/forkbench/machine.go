@@ -54,7 +54,8 @@ type load struct {
 	value          func(i int64, value []byte)
 	valueBytes     int // 0 means the usual
 	deadline       time.Duration
-	bytesPerSecond int64 // 0 means as fast as the server takes them
+	bytesPerSecond int64  // 0 means as fast as the server takes them
+	acknowledged   func() // called for each reply, if set
 }
 
 func sequential(first int64) func(int64) int64 { return func(i int64) int64 { return first + i } }
@@ -101,6 +102,9 @@ func (m *machine) write(ctx context.Context, l load) (clientBytes int64, err err
 		for range i - first {
 			if reply, err := replies.ReadSlice('\n'); err != nil || !bytes.Equal(reply, []byte("+OK\r\n")) {
 				return 0, errors.Join(fmt.Errorf("SET was answered with %q", reply), err)
+			}
+			if l.acknowledged != nil {
+				l.acknowledged()
 			}
 		}
 		if l.bytesPerSecond > 0 {

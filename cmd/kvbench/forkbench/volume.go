@@ -43,7 +43,7 @@ func (v volume) format(sizeBytes int64) error {
 }
 
 func (v volume) mount() error {
-	if err := os.Mkdir(v.mountPoint(), 0o700); err != nil {
+	if err := os.MkdirAll(v.mountPoint(), 0o700); err != nil {
 		return err
 	}
 	return command("mount", "-t", "ext4", "-o", "loop,noinit_itable", v.image, v.mountPoint())
