@@ -132,6 +132,11 @@ func (s *Store) Key(ns Namespace, name []byte, load bool) Key {
 	return Key{ns, name, load, s.opts.Hash(name)}
 }
 
+// SetKey is Key in place, which spares a batch the copying of each new Key.
+func (s *Store) SetKey(k *Key, ns Namespace, name []byte, load bool) {
+	k.NS, k.Name, k.Load, k.hash = ns, name, load, s.opts.Hash(name)
+}
+
 // Flush hands all that has been committed to the kernel. An event loop calls it
 // once before it sends a batch of replies; it is cheap if there is nothing to do.
 func (s *Store) Flush() {

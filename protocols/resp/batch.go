@@ -49,8 +49,10 @@ func (cl *client) parseBatch(w *worker, in []byte, maxArgumentBytes int) *batch 
 		if len(args) == firstArg {
 			continue
 		}
-		requests = append(requests, parsed{firstArg: firstArg, endArg: len(args), firstKey: len(keys), start: at, end: at + size})
+		requests = extended(requests, 1)
 		r := &requests[len(requests)-1]
+		r.firstArg, r.endArg, r.firstKey, r.start, r.end = firstArg, len(args), len(keys), at, at+size
+		r.cmd, r.access = nil, 0
 		if cmd, ok := resolve(args[firstArg:]); ok {
 			keys = w.planner.build(keys, cmd, args[firstArg:], cl.DB, cl.ns)
 			r.cmd, r.access = cmd, w.planner.access

@@ -65,6 +65,8 @@ const (
 	flagImmediate
 	// flagSubscribed is allowed on a RESP2 connection that has subscriptions.
 	flagSubscribed
+	// flagOneKey is derived: the only key is the first argument.
+	flagOneKey
 	// flagExec plans its transaction from the client's queue.
 	flagExec
 	// A flagRevisable command shares its transaction with a flagRevision that follows it.

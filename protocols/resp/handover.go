@@ -175,7 +175,7 @@ func (cl *client) restore(state *movedClient) error {
 
 func (cl *client) restoreMulti(state *movedMulti) error {
 	w := cl.loop.worker
-	cl.multi = &multiBlock{db: cl.DB}
+	cl.multi = &multiBlock{db: cl.DB, ns: cl.ns}
 	cl.mode |= inMulti
 	for _, args := range state.Commands {
 		cmd, err := lookup(args)

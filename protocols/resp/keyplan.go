@@ -1,6 +1,8 @@
 package resp
 
 import (
+	"slices"
+
 	"kvsidecar/engine"
 	"kvsidecar/engine/number"
 )
@@ -82,13 +84,16 @@ func (p *keyPlan) add(db int, name []byte, load bool) {
 func (p *keyPlan) build(dst []engine.Key, cmd *command, args [][]byte, db int, ns engine.Namespace) []engine.Key {
 	start := len(dst)
 	p.access = cmd.access
-	if cmd.keys == oneKey && cmd.findKeys == nil {
-		dst = append(dst, p.store.Key(ns, args[1], cmd.load&loadFirst != 0))
-	} else {
+	switch {
+	case cmd.is(flagOneKey):
+		dst = extended(dst, 1)
+		p.store.SetKey(&dst[start], ns, args[1], cmd.load&loadFirst != 0)
+	case cmd.keys.first != 0 || cmd.findKeys != nil:
 		p.positions = cmd.keyPositions(p.positions[:0], args)
+		dst = extended(dst, len(p.positions))
 		which := loadFirst
-		for _, at := range p.positions {
-			dst = append(dst, p.store.Key(ns, args[at], cmd.load&which != 0))
+		for i, at := range p.positions {
+			p.store.SetKey(&dst[start+i], ns, args[at], cmd.load&which != 0)
 			which = loadRest
 		}
 	}
@@ -98,4 +103,13 @@ func (p *keyPlan) build(dst []engine.Key, cmd *command, args [][]byte, db int, n
 	p.args, p.db, p.keys = args, db, dst[start:]
 	cmd.adjust(p)
 	return append(dst[:start], p.keys...)
+}
+
+// extended adds n elements with stale contents, to be filled in place. Appending
+// a struct that was just built stalls the processor as it reads its own stores.
+func extended[T any](s []T, n int) []T {
+	if n > cap(s)-len(s) {
+		s = slices.Grow(s, n)
+	}
+	return s[:len(s)+n]
 }

@@ -122,8 +122,8 @@ func (c *call) invoke() error {
 		s.monitors.report(c) // A script goes before the commands that it runs.
 	}
 	t := &w.loop.meter.tallies[cmd.id]
-	// A script is timed whole, so a sample of what it runs is enough.
-	quick := cmd.is(flagFast|flagSetsStrings) && c.requestBytes < quickRequestBytes || c.origin == fromScript
+	// A script is timed whole, and EXEC by its parts, so a sample of the other is enough.
+	quick := cmd.is(flagFast|flagSetsStrings|flagExec) && c.requestBytes < quickRequestBytes || c.origin == fromScript
 	timed := !quick || !t.sampled || t.untimed >= samplePeriod-1 || s.slowLog.threshold() < quickThreshold
 	start := w.clock
 	if timed {

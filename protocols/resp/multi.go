@@ -30,6 +30,7 @@ type multiBlock struct {
 	held     int // Charged to the client.
 
 	db      int // As the queued SELECTs will leave it.
+	ns      engine.Namespace
 	refused bool
 	writes  bool
 }
@@ -51,7 +52,7 @@ func cmdMulti(c *call) error {
 	if cl.multi, w.spareMulti = w.spareMulti, nil; cl.multi == nil {
 		cl.multi = new(multiBlock)
 	}
-	cl.multi.db = cl.DB
+	cl.multi.db, cl.multi.ns = cl.DB, cl.ns
 	cl.mode |= inMulti
 	c.out.OK()
 	return nil
@@ -83,7 +84,12 @@ func (cl *client) queue(c *call, access engine.Access) error {
 		m.args = append(m.args, m.keep(arg))
 	}
 	args := m.args[first:]
-	m.keys = w.planner.build(m.keys, c.cmd, args, m.db, engine.DB(m.db))
+	if c.cmd.is(flagOneKey) && c.keys[0].NS == m.ns && c.cmd.adjust == nil {
+		m.keys = append(m.keys, c.keys[0]) // It is hashed already.
+		m.keys[len(m.keys)-1].Name = args[1]
+	} else {
+		m.keys = w.planner.build(m.keys, c.cmd, args, m.db, m.ns)
+	}
 	m.commands = append(m.commands, queued{c.cmd, len(m.args), len(m.keys), c.requestBytes})
 	m.access |= access
 	m.bytes += c.requestBytes
@@ -93,7 +99,7 @@ func (cl *client) queue(c *call, access engine.Access) error {
 	}
 	if c.cmd.name == "select" {
 		if db, err := c.parseDB(args[1]); err == nil {
-			m.db = db
+			m.db, m.ns = db, engine.DB(db)
 		}
 	}
 	c.out.Raw("+QUEUED\r\n")

@@ -58,6 +58,9 @@ func enrol(cmd *command, family category) {
 	cmd.acl |= family
 	cmd.acl |= cmd.impliedCategories()
 	cmd.access = cmd.impliedAccess()
+	if cmd.keys == oneKey && cmd.findKeys == nil {
+		cmd.flags |= flagOneKey
+	}
 	switch cmd.name {
 	case "get", "getex":
 		cmd.flags |= flagRevisable
