@@ -36,6 +36,9 @@ const (
 	// name no item: 0 is nothing, and the others are ghost stamps.
 	firstHandle = pageBytes / itemUnit
 
+	// maxUses is how many turns of the main queue a value outlasts unused.
+	maxUses = 2
+
 	usesMask   = 0x03
 	flagObject = 0x04
 	flagMain   = 0x08
@@ -107,7 +110,7 @@ func (it *item) span() int { return itemHeaderBytes + int(it.length) + int(it.sl
 func (it *item) use() {
 	if it.flags&flagFresh != 0 {
 		it.flags &^= flagFresh
-	} else if it.flags&usesMask != usesMask {
+	} else if it.flags&usesMask < maxUses {
 		it.flags++
 	}
 }
@@ -124,8 +127,8 @@ type Cache[V any] struct {
 	unpublished int64
 	outsize     []uint32 // Handles of objects.
 
-	ghostEpoch uint32
-	ghostBytes int64 // Evicted from small in this epoch.
+	// smallExtra is how much more than its least the small queue may hold.
+	smallExtra int64
 }
 
 // Init readies an empty cache.
@@ -196,7 +199,7 @@ func (c *Cache[V]) admit(e *index.Entry, length int) *item {
 		was.use()
 		flags = was.flags &^ flagObject
 		c.Drop(e)
-	case c.haunts(e.Cached):
+	case e.Cached != 0 && c.recall(e.Cached, share):
 		flags = flagMain
 	case c.small.bytes > share/smallShare && c.small.bytes+c.main.bytes < share-share/smallShare:
 		// While there is room, probation would only mean a copy later.

@@ -6,16 +6,13 @@ import (
 )
 
 const (
-	// smallShare gives the probationary queue a tenth of the capacity.
+	// smallShare gives the probationary queue a tenth of the capacity, at least.
 	smallShare = 10
 	// Eviction starts one part in headroomShare below the capacity. Within that
 	// headroom a Trim takes at most stepsPerTrim steps, so that a queue of hot
 	// items is rotated over many requests rather than during one.
 	headroomShare = 64
 	stepsPerTrim  = 32
-	// A ghost is remembered until about a cacheful has been evicted after it.
-	ghostEpochs = 16
-	ghostStamps = firstHandle - 1
 )
 
 // Grown reports whether the cache has changed in size since the last Trim.
@@ -60,7 +57,7 @@ func (c *Cache[V]) choose(share int64, full bool) (q *queue, compact bool) {
 		return &c.main, true
 	case !full || c.entries == len(c.outsize):
 		return nil, false
-	case c.small.bytes > share/smallShare || c.main.empty():
+	case c.small.bytes > share/smallShare+min(c.smallExtra, mostExtra(share)) || c.main.empty():
 		return &c.small, false
 	}
 	return &c.main, false
@@ -105,16 +102,5 @@ func (c *Cache[V]) requeue(e *index.Entry, it *item, flags uint8) {
 func (c *Cache[V]) evict(e *index.Entry, it *item, q *queue) {
 	before := q.bytes
 	c.Drop(e)
-	if q != &c.small {
-		return
-	}
-	e.Cached = 1 + c.ghostEpoch
-	if c.ghostBytes += before - q.bytes + int64(it.span()); c.ghostBytes > c.pool.share.Load()/ghostEpochs {
-		c.ghostEpoch, c.ghostBytes = (c.ghostEpoch+1)%ghostStamps, 0
-	}
-}
-
-// haunts reports whether stamp is that of a recent eviction from small.
-func (c *Cache[V]) haunts(stamp uint32) bool {
-	return stamp != 0 && (c.ghostEpoch+ghostStamps-(stamp-1))%ghostStamps < ghostEpochs
+	e.Cached = q.ghosts.stamp(q == &c.main, before-q.bytes+int64(it.span()), c.pool.share.Load())
 }

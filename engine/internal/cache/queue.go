@@ -9,6 +9,7 @@ type queue struct {
 	// bytes is everything from head to tail, plus the objects that stand in
 	// line here; deadBytes is the part of it in dead items.
 	bytes, deadBytes int64
+	ghosts           ghosts
 }
 
 type queuePage struct {
