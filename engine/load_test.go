@@ -272,4 +272,3 @@ func TestCachedGetAndSetAllocateNothing(t *testing.T) {
 		t.Errorf("%v allocations", allocs)
 	}
 }
-

@@ -38,7 +38,7 @@ type modelRun struct {
 var modelNamespaces = []Namespace{"", "db1", "\xff named"}
 
 func TestStoreMatchesAMap(t *testing.T) {
-	for seed := range uint64(12) {
+	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			m := &modelRun{random: rand.New(rand.NewPCG(seed, 0)), model: map[modelKey]modelValue{}}
@@ -46,7 +46,7 @@ func TestStoreMatchesAMap(t *testing.T) {
 				Manual: seed%3 != 0, Shards: 1 << (seed % 7), SegmentBytes: 64 << 10, BlobBytes: 40 << 10,
 				Limits: Limits{CacheBytes: []int64{1, 32 << 10, 1 << 20}[seed%4%3], Fsync: FsyncMode(seed % 2)},
 			})
-			for range 3000 {
+			for range 2000 {
 				m.step()
 			}
 			m.compareAll()

@@ -30,6 +30,7 @@ type commandLine struct {
 	Ready      readyCommand      `cmd:"" help:"Exit with status 0 if the running server is ready, and otherwise say why not."`
 	Stats      statsCommand      `cmd:"" help:"Show what the running server has written, and what that costs a fork."`
 	Checkpoint checkpointCommand `cmd:"" help:"Return once every acknowledged write is durable. Call it before a snapshot."`
+	Check      checkCommand      `cmd:"" help:"Verify a stopped store without writing, and exit with status 1 if it is damaged."`
 	Import     transferCommand   `cmd:"" help:"Copy a running Redis or Valkey into a running kvsidecar."`
 	Export     transferCommand   `cmd:"" help:"Copy a running kvsidecar into Redis, Valkey or a cluster of either."`
 	Version    versionCommand    `cmd:"" help:"Print the version."`

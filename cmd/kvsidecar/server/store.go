@@ -80,7 +80,9 @@ func (s *server) openStore(ctx context.Context, dir disk.Dir, current *settings.
 	case <-ctx.Done():
 		return ctx.Err()
 	case err := <-loaded:
-		if err != nil {
+		if errors.Is(err, engine.ErrDamaged) {
+			return fmt.Errorf("%w; nothing was changed, and `kvsidecar check --data-dir %s` says more", err, dir.Path())
+		} else if err != nil {
 			return err
 		}
 	}

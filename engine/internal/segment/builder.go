@@ -2,6 +2,7 @@ package segment
 
 import (
 	"encoding/binary"
+	"hash/crc32"
 	"math"
 	"math/bits"
 )
@@ -52,12 +53,14 @@ func (b *Builder) Append(dst []byte, r *Record) ([]byte, Place) {
 	dst = b.deltas.appendHead(append(dst, 0, 0, 0, 0), r)
 	headEnd := len(dst)
 	dst = append(dst, r.Key...)
+	keyEnd, sum := len(dst), checksum(b.id, b.offset, dst[start+crcBytes:])
+	dst = binary.LittleEndian.AppendUint16(dst, uint16(sum))
 	if len(r.Meta) != 0 {
 		dst = append(dst, r.Meta...)
 	}
 	dst = append(dst, r.Body...)
 	place := b.note(r, dst[start+crcBytes:headEnd], len(dst)-start)
-	binary.LittleEndian.PutUint32(dst[start:], checksum(b.id, place.Offset, dst[start+crcBytes:]))
+	binary.LittleEndian.PutUint32(dst[start:], crc32.Update(sum, castagnoli, dst[keyEnd:]))
 	return dst, place
 }
 

@@ -1,15 +1,17 @@
 // Package segment is the byte format of the log's files. It does no I/O.
 //
 //	segment  header, records and marks, seal, footer, trailer
-//	record   crc32c(4) head key meta body
-//	head     tag(1) [extras(1)] Δseq keyLength bodyLength [Δdeadline]
+//	record   crc32c(4) head key keyCheck(2) meta body
+//	head     tag(1) [extras(1)] step keyLength bodyLength [Δdeadline]
 //	         [space] [vanish] [hash(32) blobLength] [metaLength]
 //	mark     crc32c(4) tag(1) syncedOffset(4)
 //	footer   for each record: head sharedKeyBytes(1) restOfKey; for each mark: tag
 //
 // Unsized numbers are varints, and Δ is the signed difference from the previous
-// record that has the field. A checksum is seeded with its segment and offset,
-// so bytes in the wrong place never pass. docs/disk-format.md has the rest.
+// record that has the field; step is twice Δseq, plus one if Δdeadline follows.
+// A checksum is seeded with its segment and offset, so bytes in the wrong place
+// never pass. keyCheck is the low half of the checksum so far: it tells a repair
+// whose record is damaged. docs/disk-format.md has the rest.
 package segment
 
 import (
@@ -98,10 +100,21 @@ func (p Place) End() uint32 { return p.Offset + p.Bytes }
 // ErrDamaged marks bytes that are not what was written.
 var ErrDamaged = errors.New("damaged data")
 
-// Damage is an ErrDamaged that names its place.
-func Damage(id ID, offset uint32, what string) error {
-	return fmt.Errorf("%w in %s at offset %d: %s", ErrDamaged, id.FileName(), offset, what)
+// DamageError is an ErrDamaged that names its place.
+type DamageError struct {
+	Segment ID
+	Offset  uint32
+	What    string
 }
+
+// Damage returns a *DamageError.
+func Damage(id ID, offset uint32, what string) error { return &DamageError{id, offset, what} }
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("%v in %s at offset %d: %s", ErrDamaged, e.Segment.FileName(), e.Offset, e.What)
+}
+
+func (e *DamageError) Unwrap() error { return ErrDamaged }
 
 const (
 	tagKind        = 0x07
@@ -116,8 +129,9 @@ const (
 	extraDamaged = 0x10
 	extraNotes   = byte(Displaces | AfterVanish | Interim)
 
-	crcBytes  = 4
-	markBytes = crcBytes + 1 + 4
+	crcBytes      = 4
+	keyCheckBytes = 2
+	markBytes     = crcBytes + 1 + 4
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -150,11 +164,12 @@ func (d *deltas) appendHead(dst []byte, r *Record) []byte {
 	} else {
 		dst = append(dst, tag|tagHasExtras, extras)
 	}
-	dst = binary.AppendVarint(dst, int64(r.Seq-d.seq))
+	moved := r.DeadlineMs != 0 && r.DeadlineMs != d.deadlineMs
+	dst = binary.AppendVarint(dst, int64(r.Seq-d.seq)<<1|int64(flagIf(moved, 1)))
 	dst = binary.AppendUvarint(dst, uint64(len(r.Key)))
 	dst = binary.AppendUvarint(dst, uint64(len(r.Body)))
 	d.seq = r.Seq
-	if r.DeadlineMs != 0 {
+	if moved {
 		dst = binary.AppendVarint(dst, r.DeadlineMs-d.deadlineMs)
 		d.deadlineMs = r.DeadlineMs
 	}
@@ -184,7 +199,7 @@ func flagIf(on bool, flag byte) byte {
 // lengths are the sizes of a record's parts after its checksum.
 type lengths struct{ head, key, meta, body int }
 
-func (l lengths) total() int { return crcBytes + l.head + l.key + l.meta + l.body }
+func (l lengths) total() int { return crcBytes + l.head + l.key + keyCheckBytes + l.meta + l.body }
 
 // readHead decodes all of r but its slices.
 func (d *deltas) readHead(src []byte, r *Record) (l lengths, ok bool) {
@@ -195,10 +210,13 @@ func (d *deltas) readHead(src []byte, r *Record) (l lengths, ok bool) {
 	}
 	r.Kind, r.Type, r.Damaged = Kind(tag&tagKind), tag>>tagTypeShift&7, extras&extraDamaged != 0
 	r.Notes, r.DeadlineMs, r.VanishMs, r.Blob = Notes(extras&extraNotes), 0, 0, nil
-	d.seq += Seq(c.Varint())
+	step := c.Varint()
+	d.seq += Seq(step >> 1)
 	l.key, l.body = c.Length(), c.Length()
-	if tag&tagHasDeadline != 0 {
+	if step&1 != 0 {
 		d.deadlineMs += c.Varint()
+	}
+	if tag&tagHasDeadline != 0 {
 		r.DeadlineMs = d.deadlineMs
 	}
 	if extras&extraSpace != 0 {
@@ -228,7 +246,8 @@ func (d *deltas) readRecord(src []byte, r *Record) (l lengths, ok bool) {
 		return l, false
 	}
 	rest := src[crcBytes+l.head : l.total() : l.total()]
-	r.Key, r.Meta, r.Body = rest[:l.key], rest[l.key:l.key+l.meta], rest[l.key+l.meta:]
+	r.Key, rest = rest[:l.key], rest[l.key+keyCheckBytes:]
+	r.Meta, r.Body = rest[:l.meta], rest[l.meta:]
 	return l, true
 }
 

@@ -25,14 +25,20 @@ type BlobUse struct {
 }
 
 // Scan checks every record of data, a segment's bytes from its start.
-func Scan(data []byte, id ID) (Scanned, error) {
+func Scan(data []byte, id ID) (Scanned, error) { return scan(data, id, nil) }
+
+func scan(data []byte, id ID, salvage *Salvaged) (Scanned, error) {
 	s := Scanned{Builder: NewBuilder(id, 0)}
-	ok, err := checkStamp(data[:min(len(data), stampBytes)], id, 0)
+	header := data[:min(len(data), stampBytes)]
+	if salvage != nil && !intact(id, 0, header) {
+		salvage.mendBit(header, func() bool { return intact(id, 0, header) })
+	}
+	ok, err := checkStamp(header, id, 0)
 	if err != nil {
 		return s, err
 	}
 	if ok {
-		s.rebuild(data[:s.verify(data, id)])
+		s.rebuild(data[:s.verify(data, id, salvage)])
 	}
 	if !s.Sealed {
 		s.findLaterMarks(data, id)
@@ -50,23 +56,29 @@ func markAt(data []byte, id ID, offset uint32) (kind Kind, synced uint32, ok boo
 	return kind, binary.LittleEndian.Uint32(raw[crcBytes+1:]), ok
 }
 
-// verify returns the end of the last mark that only intact records precede.
-func (s *Scanned) verify(data []byte, id ID) (end uint32) {
-	var (
-		d deltas
-		r Record
-	)
+// recordAt returns the size of the intact record at offset, if there is one.
+func recordAt(data []byte, id ID, offset uint32) (size uint32, ok bool) {
+	l, ok := new(deltas).readRecord(data[offset:], new(Record))
+	return uint32(l.total()), ok && intact(id, offset, data[offset:][:l.total()])
+}
+
+// verify returns the end of the last mark that only intact records precede, or
+// such as salvage can vouch for.
+func (s *Scanned) verify(data []byte, id ID, salvage *Salvaged) (end uint32) {
 	for s.Stop = uint32(stampBytes); !s.Sealed; {
 		if kind, synced, ok := markAt(data, id, s.Stop); ok {
 			s.Stop += markBytes
 			end, s.Synced, s.Sealed = s.Stop, max(s.Synced, synced), kind == kindSeal
 			continue
 		}
-		l, ok := d.readRecord(data[s.Stop:], &r)
-		if !ok || !intact(id, s.Stop, data[s.Stop:][:l.total()]) {
+		size, ok := recordAt(data, id, s.Stop)
+		if !ok && salvage != nil {
+			size, ok = salvage.pass(data, id, s.Stop)
+		}
+		if !ok {
 			break
 		}
-		s.Stop += uint32(l.total())
+		s.Stop += size
 	}
 	return end
 }
