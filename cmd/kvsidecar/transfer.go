@@ -5,8 +5,6 @@ import (
 	"context"
 	"strings"
 
-	"github.com/redis/go-redis/v9/logging"
-
 	"kvsidecar/cmd/kvsidecar/settings"
 	"kvsidecar/cmd/kvsidecar/transfer"
 )
@@ -40,6 +38,5 @@ func (c *transferCommand) Run(ctx context.Context, p process) (err error) {
 	if options.To, err = address("to", c.To); err != nil {
 		return err
 	}
-	logging.Disable() // The client would repeat errors that the report gives.
 	return transfer.Run(ctx, options)
 }

@@ -1,88 +1,125 @@
 package transfer
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/gomodule/redigo/redis"
+	"github.com/mna/redisc"
 )
 
-// A batch is a pipeline whose replies are handled as its commands were queued.
+// A batch is a pipeline to each node, whose replies are handled in the order in
+// which the commands were queued. Nothing is ever sent twice.
 type batch struct {
-	redis.Pipeliner
-	server *server
-	ctx    context.Context
-	then   []func()
+	database
+	requests []*request
 }
 
-func (d database) batch(ctx context.Context) *batch {
-	return &batch{Pipeliner: d.client.Pipeline(), server: d.server, ctx: ctx}
+type request struct {
+	key     *key
+	node    int
+	command string
+	args    []any
+	// handle gets the reply, unless the key has failed.
+	handle func(reply any)
+	// mayFail keeps an error reply from failing the key.
+	mayFail bool
+	reply   any // Nil after an error.
+	err     error
 }
 
-// ask queues a command about k, whose name is args[keyAt]. An error reply fails the key.
-func (b *batch) ask(k *key, keyAt int8, handle func(*redis.Cmd), args ...any) {
-	cmd := b.queue(keyAt, args...)
-	b.then = append(b.then, func() {
-		if err := cmd.Err(); err != nil && !errors.Is(err, redis.Nil) {
-			k.fail(fmt.Errorf("the %s says: %w", b.server.role, err))
-		} else if handle != nil && k.err == nil {
-			handle(cmd)
-		}
-	})
+func (d database) batch() *batch { return &batch{database: d} }
+
+// ask queues a command about k, or about its staging name. handle may be nil.
+func (b *batch) ask(k *key, handle func(reply any), words ...any) *request {
+	r := &request{key: k, command: words[0].(string), args: words[1:], handle: handle}
+	if b.owners != nil {
+		r.node = b.owners[redisc.Slot(k.name)]
+	}
+	b.requests = append(b.requests, r)
+	return r
 }
 
-func (b *batch) queue(keyAt int8, args ...any) *redis.Cmd {
-	cmd := redis.NewCmd(b.ctx, args...)
-	cmd.SetFirstKeyPos(keyAt)
-	_ = b.Process(b.ctx, cmd) // It only queues.
-	return cmd
+// try queues a command whose refusal is of no consequence.
+func (b *batch) try(k *key, words ...any) *request {
+	r := b.ask(k, nil, words...)
+	r.mayFail = true
+	return r
 }
 
-// run sends the batch. Its error is one after which the transfer cannot go on.
+// run sends the batch and empties it. After its error the transfer cannot go on.
 func (b *batch) run() error {
-	cmds, _ := b.Exec(b.ctx) // Each command has its own error.
-	for _, cmd := range cmds {
-		if err := cmd.Err(); isFatal(err) {
-			return b.server.blame(err)
+	requests := b.requests
+	b.requests = nil
+	conns := make([]redis.Conn, len(b.pools))
+	for _, r := range requests {
+		if conns[r.node] == nil {
+			conns[r.node] = b.pools[r.node].Get()
+			defer conns[r.node].Close()
+		}
+		r.err = conns[r.node].Send(r.command, r.args...)
+	}
+	for _, conn := range conns {
+		if conn != nil {
+			_ = conn.Flush() // Receive fails too.
 		}
 	}
-	for _, handle := range b.then {
-		handle()
+	for _, r := range requests {
+		reply, err := conns[r.node].Receive()
+		r.reply, r.err = reply, cmp.Or(r.err, err)
+		switch {
+		case isFatal(r.err):
+			return b.blame(r.err)
+		case r.err != nil && !r.mayFail:
+			r.key.fail(fmt.Errorf("the %s says: %w", b.role, r.err))
+		case r.handle != nil && r.key.err == nil:
+			r.handle(reply)
+		}
 	}
-	b.then = nil
 	return nil
 }
 
 // isFatal tells trouble with a server from trouble with one key.
 func isFatal(err error) bool {
-	if err == nil {
-		return false
-	}
-	if _, isReply := errors.AsType[redis.Error](err); !isReply {
+	refusal, isReply := errors.AsType[redis.Error](err)
+	switch code, _, _ := strings.Cut(string(refusal), " "); code {
+	case "OOM", "MISCONF", "READONLY", "NOAUTH", "WRONGPASS", "LOADING", "BUSY", "NOREPLICAS", "CLUSTERDOWN", "MOVED", "ASK", "TRYAGAIN":
 		return true
 	}
-	switch code, _, _ := strings.Cut(err.Error(), " "); code {
-	case "OOM", "MISCONF", "READONLY", "NOAUTH", "WRONGPASS", "LOADING", "BUSY", "CLUSTERDOWN", "NOREPLICAS":
-		return true
-	}
-	return false
+	return err != nil && !isReply
 }
 
-// texts returns the elements of an array reply as strings. Null is empty.
+func isUnknownCommand(err error) bool {
+	return err != nil && strings.HasPrefix(err.Error(), "ERR unknown command")
+}
+
+// text reads a string or an integer. Anything else is empty.
+func text(reply any) string {
+	if n, ok := reply.(int64); ok {
+		return strconv.FormatInt(n, 10)
+	}
+	s, _ := redis.String(reply, nil)
+	return s
+}
+
+func integer(reply any) int64 {
+	n, _ := reply.(int64)
+	return n
+}
+
+func elements(reply any) []any {
+	list, _ := reply.([]any)
+	return list
+}
+
 func texts(reply any) []string {
-	values, _ := reply.([]any)
-	list := make([]string, len(values))
-	for i, element := range values {
-		switch element := element.(type) {
-		case string:
-			list[i] = element
-		case int64:
-			list[i] = strconv.FormatInt(element, 10)
-		}
+	list := make([]string, len(elements(reply)))
+	for i, element := range elements(reply) {
+		list[i] = text(element)
 	}
 	return list
 }
@@ -98,19 +135,8 @@ func record(reply any) map[string]string {
 
 // nested splits a reply such as SCAN's, or a stream's entry: a string, then an array.
 func nested(reply any) (head string, items []string) {
-	if parts, _ := reply.([]any); len(parts) == 2 {
-		head, _ = parts[0].(string)
-		items = texts(parts[1])
+	if parts := elements(reply); len(parts) == 2 {
+		return text(parts[0]), texts(parts[1])
 	}
-	return head, items
-}
-
-func elements(cmd *redis.Cmd) []any {
-	list, _ := cmd.Slice()
-	return list
-}
-
-func integer(cmd *redis.Cmd) int64 {
-	n, _ := cmd.Int64()
-	return n
+	return "", nil
 }

@@ -1,13 +1,10 @@
 package transfer
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"iter"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -48,12 +45,12 @@ type copier struct {
 	db       int
 }
 
-func (c *copier) copyPage(ctx context.Context, keys []*key) error {
-	if err := c.from.inspect(ctx, keys); err != nil {
+func (c *copier) copyPage(keys []*key) error {
+	if err := c.from.inspect(keys); err != nil {
 		return err
 	}
 	for group := range inGroups(keys) {
-		if err := c.copyGroup(ctx, group); err != nil {
+		if err := c.copyGroup(group); err != nil {
 			return err
 		}
 	}
@@ -75,17 +72,17 @@ func inGroups(keys []*key) iter.Seq[[]*key] {
 	}
 }
 
-func (c *copier) copyGroup(ctx context.Context, keys []*key) error {
-	if err := c.from.readSmall(ctx, keys); err != nil {
+func (c *copier) copyGroup(keys []*key) error {
+	if err := c.from.readSmall(keys); err != nil {
 		return err
 	}
 	var placed, large, taken []*key
-	b := c.to.batch(ctx)
+	b := c.to.batch()
 	for _, k := range keys {
 		switch {
 		case !c.to.accepts(k, k.writes):
 		case c.DryRun || k.isLarge():
-			b.ask(k, 1, func(exists *redis.Cmd) {
+			b.ask(k, func(exists any) {
 				switch {
 				case integer(exists) == 1 && !c.Overwrite:
 					taken = append(taken, k)
@@ -96,8 +93,8 @@ func (c *copier) copyGroup(ctx context.Context, keys []*key) error {
 				}
 			}, "EXISTS", k.name)
 		default:
-			c.askToPlace(b, k, func(cmd *redis.Cmd) {
-				if cmd.Err() == nil {
+			c.askToPlace(b, k, func(reply any) {
+				if reply != nil {
 					placed = append(placed, k)
 				} else {
 					taken = append(taken, k)
@@ -110,11 +107,11 @@ func (c *copier) copyGroup(ctx context.Context, keys []*key) error {
 	}
 	c.tally.copied.Add(int64(len(placed)))
 	for _, k := range large {
-		if err := c.copyLarge(ctx, k); err != nil {
+		if err := c.copyLarge(k); err != nil {
 			return err
 		}
 	}
-	if err := c.compare(ctx, taken); err != nil {
+	if err := c.compare(taken); err != nil {
 		return err
 	}
 	for _, k := range keys {
@@ -138,7 +135,7 @@ func (c *copier) report(k *key) {
 
 // askToPlace queues the one command that creates a small key. Its reply is null
 // if the name is taken.
-func (c *copier) askToPlace(b *batch, k *key, handle func(*redis.Cmd)) {
+func (c *copier) askToPlace(b *batch, k *key, handle func(reply any)) {
 	if k.kind == "string" {
 		args := append(make([]any, 0, 6), "SET", k.name, k.writes[0].items[0])
 		if k.deadlineMs != 0 {
@@ -147,7 +144,7 @@ func (c *copier) askToPlace(b *batch, k *key, handle func(*redis.Cmd)) {
 		if !c.Overwrite {
 			args = append(args, "NX")
 		}
-		b.ask(k, 1, handle, args...)
+		b.ask(k, handle, args...)
 		return
 	}
 	args := []any{"EVAL", placeSmall, 1, k.name, c.Overwrite, k.deadlineMs}
@@ -156,21 +153,21 @@ func (c *copier) askToPlace(b *batch, k *key, handle func(*redis.Cmd)) {
 		args = w.appendWords(append(args, 0), k.name)
 		args[countAt] = len(args) - countAt - 1
 	}
-	b.ask(k, 3, handle, args...)
+	b.ask(k, handle, args...)
 }
 
 // copyLarge builds a key under a staging name, and renames it once it is whole.
-func (c *copier) copyLarge(ctx context.Context, k *key) error {
-	b := c.to.batch(ctx)
-	placed := func(cmd *redis.Cmd) {
-		if cmd.Err() == nil {
+func (c *copier) copyLarge(k *key) error {
+	b := c.to.batch()
+	placed := func(reply any) {
+		if reply != nil {
 			c.tally.copied.Add(1)
 		} else {
 			k.fail(errDiffers) // Another client has just created it.
 		}
 	}
 	if k.kind == "string" {
-		return c.from.readLarge(ctx, k, func(writes []write) error {
+		return c.from.readLarge(k, func(writes []write) error {
 			if c.to.accepts(k, writes) {
 				c.askToPlace(b, k, placed)
 			}
@@ -178,17 +175,17 @@ func (c *copier) copyLarge(ctx context.Context, k *key) error {
 		})
 	}
 	s := staging{batch: b, key: k, name: stagingPrefix + k.name}
-	b.queue(1, "DEL", s.name)
-	if err := c.from.readLarge(ctx, k, s.add); err != nil {
+	b.try(k, "DEL", s.name)
+	if err := c.from.readLarge(k, s.add); err != nil {
 		return err
 	}
 	if !s.started {
 		k.fail(errGone)
 	}
 	if k.err == nil {
-		b.ask(k, 3, placed, "EVAL", placeStaged, 2, k.name, s.name, c.Overwrite, k.deadlineMs)
+		b.ask(k, placed, "EVAL", placeStaged, 2, k.name, s.name, c.Overwrite, k.deadlineMs)
 	}
-	b.queue(1, "DEL", s.name)
+	b.try(k, "DEL", s.name)
 	return b.run()
 }
 
@@ -198,54 +195,45 @@ type staging struct {
 	key     *key
 	name    string
 	started bool
-	pushed  int64
 }
 
 var errDisturbed = errors.New("the copy under way on the target was changed or lost; run the same command again")
 
 func (s *staging) add(writes []write) error {
-	if !s.batch.server.accepts(s.key, writes) {
+	if !s.batch.accepts(s.key, writes) {
 		return nil
 	}
-	expect := func(want int64) func(*redis.Cmd) {
-		return func(cmd *redis.Cmd) {
-			if integer(cmd) != want {
+	if s.started { // It may have been evicted since the last page.
+		s.batch.ask(s.key, func(exists any) {
+			if integer(exists) != 1 {
 				s.key.fail(errDisturbed)
 			}
-		}
-	}
-	if s.started { // It may have been evicted since the last page.
-		s.batch.ask(s.key, 1, expect(1), "EXISTS", s.name)
+		}, "EXISTS", s.name)
 	}
 	s.started = true
 	for _, w := range writes {
-		var check func(*redis.Cmd)
-		if w.command[0] == "RPUSH" { // A cluster's client repeats a pipeline after a network error.
-			s.pushed += int64(len(w.items))
-			check = expect(s.pushed)
-		}
-		s.batch.ask(s.key, int8(len(w.command)), check, w.appendWords(nil, s.name)...)
+		s.batch.ask(s.key, nil, w.appendWords(nil, s.name)...)
 	}
-	s.batch.ask(s.key, 1, nil, "PEXPIRE", s.name, stagingLifetime.Milliseconds())
+	s.batch.ask(s.key, nil, "PEXPIRE", s.name, stagingLifetime.Milliseconds())
 	return s.batch.run()
 }
 
 // compare settles the keys whose names the target already has.
-func (c *copier) compare(ctx context.Context, keys []*key) error {
+func (c *copier) compare(keys []*key) error {
 	copies, originals := make([]*key, len(keys)), map[*key]*key{}
 	for i, k := range keys {
 		copies[i] = &key{name: k.name}
 		originals[copies[i]] = k
 	}
-	if err := c.to.inspect(ctx, copies); err != nil {
+	if err := c.to.inspect(copies); err != nil {
 		return err
 	}
 	for group := range inGroups(copies) {
-		if err := c.to.readSmall(ctx, group); err != nil {
+		if err := c.to.readSmall(group); err != nil {
 			return err
 		}
 		for _, theirs := range group {
-			if err := c.compareKey(ctx, originals[theirs], theirs); err != nil {
+			if err := c.compareKey(originals[theirs], theirs); err != nil {
 				return err
 			}
 			theirs.writes = nil
@@ -254,12 +242,12 @@ func (c *copier) compare(ctx context.Context, keys []*key) error {
 	return nil
 }
 
-func (c *copier) compareKey(ctx context.Context, ours, theirs *key) error {
-	want, err := c.from.digest(ctx, ours)
+func (c *copier) compareKey(ours, theirs *key) error {
+	want, err := c.from.digest(ours)
 	if err != nil {
 		return err
 	}
-	got, err := c.to.digest(ctx, theirs)
+	got, err := c.to.digest(theirs)
 	if err != nil {
 		return err
 	}
@@ -279,12 +267,12 @@ func (c *copier) compareKey(ctx context.Context, ours, theirs *key) error {
 	return nil
 }
 
-func (d database) digest(ctx context.Context, k *key) (sum digest, err error) {
+func (d database) digest(k *key) (sum digest, err error) {
 	if !k.isLarge() {
 		sum.add(k.writes)
 		return sum, nil
 	}
-	err = d.readLarge(ctx, k, func(writes []write) error {
+	err = d.readLarge(k, func(writes []write) error {
 		sum.add(writes)
 		return nil
 	})

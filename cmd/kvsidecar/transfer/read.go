@@ -1,13 +1,10 @@
 package transfer
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strconv"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 const (
@@ -24,11 +21,11 @@ const (
 
 // inspect finds each key's deadline, type and size. Short strings, which most
 // keys are, come with it in the first round trip.
-func (d database) inspect(ctx context.Context, keys []*key) error {
-	b := d.batch(ctx)
-	peeks := make([]*redis.Cmd, len(keys))
+func (d database) inspect(keys []*key) error {
+	b := d.batch()
+	peeks := make([]*request, len(keys))
 	for i, k := range keys {
-		peeks[i] = b.queue(1, "GETRANGE", k.name, 0, peekBytes)
+		peeks[i] = b.try(k, "GETRANGE", k.name, 0, peekBytes)
 		d.askDeadline(b, k)
 	}
 	if err := b.run(); err != nil {
@@ -36,7 +33,7 @@ func (d database) inspect(ctx context.Context, keys []*key) error {
 	}
 	for i, k := range keys {
 		// An empty reply may also mean that the key was missing at that moment.
-		if value, _ := peeks[i].Text(); value != "" && len(value) <= peekBytes {
+		if value := text(peeks[i].reply); value != "" && len(value) <= peekBytes {
 			k.kind, k.writes = "string", stringWrites(value)
 		} else if k.err == nil {
 			askTypeAndSize(b, k)
@@ -50,8 +47,8 @@ func (d database) askDeadline(b *batch, k *key) {
 	if !d.absoluteDeadlines {
 		command = "PTTL"
 	}
-	b.ask(k, 1, func(cmd *redis.Cmd) {
-		switch ms := integer(cmd); {
+	b.ask(k, func(reply any) {
+		switch ms := integer(reply); {
 		case ms == -2:
 			k.fail(errGone)
 		case ms >= 0 && d.absoluteDeadlines:
@@ -63,12 +60,12 @@ func (d database) askDeadline(b *batch, k *key) {
 }
 
 func askTypeAndSize(b *batch, k *key) {
-	usage := b.queue(2, "MEMORY", "USAGE", k.name)
-	b.ask(k, 1, func(cmd *redis.Cmd) {
-		if k.bytes = integer(usage); usage.Err() != nil {
+	usage := b.try(k, "MEMORY", "USAGE", k.name)
+	b.ask(k, func(reply any) {
+		if k.bytes = integer(usage.reply); usage.err != nil {
 			k.bytes = smallBytes + 1 // A server that will not say is read in pages.
 		}
-		k.kind, _ = cmd.Text()
+		k.kind = text(reply)
 		switch _, isCollection := shapes[k.kind]; {
 		case k.kind == "none":
 			k.fail(errGone)
@@ -81,8 +78,8 @@ func askTypeAndSize(b *batch, k *key) {
 func (k *key) isLarge() bool { return k.bytes > smallBytes || k.kind == "stream" }
 
 // readSmall fills in the writes of those keys that are small.
-func (d database) readSmall(ctx context.Context, keys []*key) error {
-	b := d.batch(ctx)
+func (d database) readSmall(keys []*key) error {
+	b := d.batch()
 	for _, k := range keys {
 		if k.err == nil && k.writes == nil && !k.isLarge() {
 			askWhole(b, k)
@@ -99,17 +96,16 @@ func (d database) readSmall(ctx context.Context, keys []*key) error {
 
 func askWhole(b *batch, k *key) {
 	if k.kind == "string" {
-		b.ask(k, 1, func(cmd *redis.Cmd) {
-			value, err := cmd.Text()
-			if k.writes = stringWrites(value); err != nil {
+		b.ask(k, func(reply any) {
+			if k.writes = stringWrites(text(reply)); reply == nil {
 				k.fail(errGone)
 			}
 		}, "GET", k.name)
 		return
 	}
 	shape := shapes[k.kind]
-	b.ask(k, 1, func(cmd *redis.Cmd) {
-		if k.writes = shape.writes(texts(cmd.Val())); k.writes == nil {
+	b.ask(k, func(reply any) {
+		if k.writes = shape.writes(texts(reply)); k.writes == nil {
 			k.fail(errGone)
 		}
 	}, slices.Insert(slices.Clone(shape.readAll), 1, any(k.name))...)
@@ -125,8 +121,8 @@ func (d database) askFieldDeadlines(b *batch, k *key, writes *[]write) {
 		for pair := range slices.Chunk(w.items, 2) {
 			args = append(args, pair[0])
 		}
-		b.ask(k, 1, func(cmd *redis.Cmd) {
-			for i, deadline := range texts(cmd.Val()) {
+		b.ask(k, func(reply any) {
+			for i, deadline := range texts(reply) {
 				switch deadline {
 				case "-1":
 					continue
@@ -143,7 +139,6 @@ func (d database) askFieldDeadlines(b *batch, k *key, writes *[]write) {
 // makes every later step do nothing.
 type pager struct {
 	database
-	ctx     context.Context
 	key     *key
 	consume func([]write) error
 	count   int // Elements to ask for next.
@@ -151,8 +146,8 @@ type pager struct {
 }
 
 // readLarge hands a large key to consume in pages. Its error ends the transfer.
-func (d database) readLarge(ctx context.Context, k *key, consume func([]write) error) error {
-	p := pager{database: d, ctx: ctx, key: k, consume: consume, count: 4}
+func (d database) readLarge(k *key, consume func([]write) error) error {
+	p := pager{database: d, key: k, consume: consume, count: 4}
 	switch k.kind {
 	case "string":
 		p.step(func(b *batch) { askWhole(b, k) })
@@ -174,15 +169,15 @@ func (p *pager) ok() bool { return p.fatal == nil && p.key.err == nil }
 
 func (p *pager) step(fill func(*batch)) {
 	if p.ok() {
-		b := p.batch(p.ctx)
+		b := p.batch()
 		fill(b)
 		p.fatal = b.run()
 	}
 }
 
-func (p *pager) fetch(keyAt int8, args ...any) (reply []any) {
-	p.step(func(b *batch) { b.ask(p.key, keyAt, func(cmd *redis.Cmd) { reply = elements(cmd) }, args...) })
-	return reply
+func (p *pager) fetch(args ...any) (list []any) {
+	p.step(func(b *batch) { b.ask(p.key, func(reply any) { list = elements(reply) }, args...) })
+	return list
 }
 
 // emit passes on a page, and sizes the next one by it.
@@ -200,7 +195,7 @@ func (p *pager) emit(writes ...write) {
 
 func (p *pager) readList() {
 	for start, more := 0, true; more; {
-		items := texts(p.fetch(1, "LRANGE", p.key.name, start, start+p.count-1))
+		items := texts(p.fetch("LRANGE", p.key.name, start, start+p.count-1))
 		start, more = start+len(items), len(items) == p.count
 		p.emit(shapes["list"].writes(items)...)
 	}
@@ -210,7 +205,7 @@ func (p *pager) scan() {
 	shape := shapes[p.key.kind]
 	for cursor, more := "0", true; more && p.ok(); more = cursor != "0" {
 		var items []string
-		cursor, items = nested(p.fetch(1, shape.scan, p.key.name, cursor, "COUNT", strconv.Itoa(p.count)))
+		cursor, items = nested(p.fetch(shape.scan, p.key.name, cursor, "COUNT", strconv.Itoa(p.count)))
 		writes := shape.writes(items)
 		p.step(func(b *batch) { p.askFieldDeadlines(b, p.key, &writes) })
 		p.emit(writes...)

@@ -5,76 +5,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
+	"net"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/gomodule/redigo/redis"
+	"github.com/mna/redisc"
 )
-
-// replyTimeout leaves time for the largest value over a slow link.
-const replyTimeout = 2 * time.Minute
-
-// Address is a server, and perhaps one of its databases.
-type Address struct {
-	options *redis.Options
-	oneDB   bool
-}
-
-// errBadAddress quotes nothing, since any part of a malformed URL may be its password.
-var errBadAddress = errors.New("expected redis://[[user]:password@]host[:port][/db], rediss://... or unix:///path; " +
-	"percent-encode characters such as / # ? % in a password")
-
-// ParseAddress reads a redis, rediss, valkey, valkeys or unix URL, or a bare host:port.
-func ParseAddress(text string) (Address, error) {
-	scheme, rest, found := strings.Cut(strings.TrimSpace(text), "://")
-	if !found {
-		scheme, rest = "redis", scheme
-	}
-	text = strings.Replace(strings.ToLower(scheme), "valkey", "redis", 1) + "://" + rest
-	parsed, err := url.Parse(text)
-	if err != nil || parsed.Fragment != "" || rest == "" || parsed.User == nil && strings.Contains(rest, "@") {
-		return Address{}, errBadAddress
-	}
-	options, err := redis.ParseURL(text)
-	if err != nil || options.DB < 0 {
-		return Address{}, errBadAddress
-	}
-	// A lone word before the @ is the password, as it is to redis-cli.
-	if _, hasPassword := parsed.User.Password(); !hasPassword {
-		options.Username, options.Password = "", options.Username
-	}
-	return Address{options, parsed.Query().Has("db") || options.Network != "unix" && strings.Trim(parsed.Path, "/") != ""}, nil
-}
-
-func (a Address) String() string { return a.options.Addr }
-
-func (a Address) redact(text string) string {
-	if a.options.Password == "" {
-		return text
-	}
-	return strings.ReplaceAll(text, a.options.Password, "***")
-}
-
-// open connects to one database of the server at hostPort.
-func (a Address) open(hostPort string, db int) *redis.Client {
-	options := *a.options
-	options.Addr, options.DB = hostPort, db
-	// RESP2 has one shape for each reply, and a retry could append to a list twice.
-	options.Protocol, options.MaxRetries, options.DialerRetries = 2, -1, 1
-	options.ReadTimeout = cmp.Or(options.ReadTimeout, replyTimeout)
-	options.PoolSize, options.DisableIdentity = workers+1, true
-	return redis.NewClient(&options)
-}
 
 // A server is one side of a transfer: a single server, or a cluster.
 type server struct {
 	Address
-	role    string
-	cluster *redis.ClusterClient // Nil for a single server.
-	nodes   []node               // The server, or the cluster's primaries.
+	role  string
+	nodes []node // The server, or the cluster's primaries.
+	// owners gives each slot's index in nodes. It is nil for a single server.
+	owners *[redisc.HashSlots]int
 
 	// What it can be asked.
 	absoluteDeadlines, fieldDeadlines bool
@@ -83,49 +29,68 @@ type server struct {
 
 // A node is one process, and what its INFO said.
 type node struct {
-	hostPort string
-	info     map[string]string
+	Address
+	control *redis.Pool // For commands without a key.
+	info    map[string]string
 }
 
+// connect returns a server whose connections close when ctx ends.
 func connect(ctx context.Context, role string, address Address) (*server, error) {
 	s := &server{Address: address, role: role}
-	client := address.open(address.options.Addr, 0)
-	defer client.Close()
-	first, err := describe(ctx, client)
+	first, err := describe(ctx, address)
+	if s.nodes = []node{first}; err == nil && first.info["cluster_enabled"] == "1" {
+		err = s.findPrimaries(ctx, first)
+	}
 	if err != nil {
 		return nil, s.blame(err)
 	}
-	s.nodes = []node{first}
-	if first.info["cluster_enabled"] == "1" {
-		if err := s.joinCluster(ctx); err != nil {
-			s.close()
-			return nil, s.blame(err)
-		}
+	knows := func(command string, args ...any) bool {
+		_, err := do(first.control, command, args...)
+		return !isUnknownCommand(err)
 	}
-	s.absoluteDeadlines = !isUnknownCommand(client.Do(ctx, "PEXPIRETIME", stagingPrefix).Err())
-	s.fieldDeadlines = !isUnknownCommand(client.Do(ctx, "HPEXPIRETIME", stagingPrefix, "FIELDS", 1, "").Err())
-	s.maxValueBytes, _ = strconv.Atoi(client.ConfigGet(ctx, "proto-max-bulk-len").Val()["proto-max-bulk-len"])
+	s.absoluteDeadlines = knows("PEXPIRETIME", stagingPrefix)
+	s.fieldDeadlines = knows("HPEXPIRETIME", stagingPrefix, "FIELDS", 1, "")
+	const limit = "proto-max-bulk-len"
+	setting, _ := do(first.control, "CONFIG", "GET", limit) // Hosted servers refuse CONFIG.
+	s.maxValueBytes, _ = strconv.Atoi(record(setting)[limit])
 	return s, nil
 }
 
-func (s *server) joinCluster(ctx context.Context) error {
-	o := s.options
-	s.nodes, s.cluster = nil, redis.NewClusterClient(&redis.ClusterOptions{
-		Addrs: []string{o.Addr}, Username: o.Username, Password: o.Password, TLSConfig: o.TLSConfig,
-		Protocol: 2, ReadTimeout: cmp.Or(o.ReadTimeout, replyTimeout), PoolSize: workers + 1, DisableIdentity: true,
-	})
-	var mu sync.Mutex
-	err := s.cluster.ForEachMaster(ctx, func(ctx context.Context, client *redis.Client) error {
-		primary, err := describe(ctx, client)
-		mu.Lock()
-		defer mu.Unlock()
-		s.nodes = append(s.nodes, primary)
+func (s *server) findPrimaries(ctx context.Context, seed node) error {
+	ranges, err := redis.Values(do(seed.control, "CLUSTER", "SLOTS"))
+	if err != nil {
 		return err
-	})
-	if err == nil && len(s.nodes) == 0 {
+	}
+	s.nodes, s.owners = nil, new([redisc.HashSlots]int)
+	for _, slots := range ranges {
+		var first, last uint16
+		var primary []any
+		var host string
+		var port int
+		if _, err := redis.Scan(elements(slots), &first, &last, &primary); err != nil {
+			return err
+		}
+		if _, err := redis.Scan(primary, &host, &port); err != nil {
+			return err
+		}
+		seedHost, _, _ := net.SplitHostPort(seed.location)
+		address := s.at(net.JoinHostPort(cmp.Or(host, seedHost), strconv.Itoa(port)))
+		owner := slices.IndexFunc(s.nodes, func(n node) bool { return n.Address == address })
+		if owner < 0 {
+			n, err := describe(ctx, address)
+			if err != nil {
+				return err
+			}
+			owner, s.nodes = len(s.nodes), append(s.nodes, n)
+		}
+		for slot := first; slot <= min(last, redisc.HashSlots-1); slot++ {
+			s.owners[slot] = owner
+		}
+	}
+	if len(s.nodes) == 0 {
 		return errors.New("the cluster has no slots assigned")
 	}
-	return err
+	return nil
 }
 
 func (s *server) blame(err error) error { return fmt.Errorf("%s %s: %w", s.role, s.Address, err) }
@@ -144,16 +109,10 @@ func (s *server) accepts(k *key, writes []write) bool {
 	return k.err == nil
 }
 
-func (s *server) close() {
-	if s.cluster != nil {
-		_ = s.cluster.Close() // Every reply has been read.
-	}
-}
-
-func describe(ctx context.Context, client *redis.Client) (node, error) {
-	text, err := client.Info(ctx).Result()
-	n := node{client.Options().Addr, map[string]string{}}
-	for line := range strings.Lines(text) {
+func describe(ctx context.Context, address Address) (node, error) {
+	n := node{address, address.pool(ctx, 0), map[string]string{}}
+	info, err := redis.String(do(n.control, "INFO"))
+	for line := range strings.Lines(info) {
 		if name, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
 			n.info[name] = value
 		}
@@ -175,10 +134,16 @@ func (n node) databases() map[int]int64 {
 	return sizes
 }
 
-func isUnknownCommand(err error) bool { return redis.HasErrorPrefix(err, "unknown command") }
-
 // A database is where keys are read or written.
 type database struct {
 	*server
-	client redis.UniversalClient
+	pools []*redis.Pool // In the order of nodes.
+}
+
+func (s *server) database(ctx context.Context, db int) database {
+	d := database{server: s}
+	for _, n := range s.nodes {
+		d.pools = append(d.pools, n.pool(ctx, db))
+	}
+	return d
 }

@@ -1,19 +1,17 @@
 package transfer
 
-import "github.com/redis/go-redis/v9"
-
 // readStream reads the counters and groups first and then the entries up to that
 // point, so that a stream that is still growing is copied as it was.
 func (p *pager) readStream() {
 	name := p.key.name
-	groups := p.fetch(2, "XINFO", "GROUPS", name)
-	info := record(p.fetch(2, "XINFO", "STREAM", name))
+	groups := p.fetch("XINFO", "GROUPS", name)
+	info := record(p.fetch("XINFO", "STREAM", name))
 	last := info["last-generated-id"]
 
 	// Only a group can bring a stream with no entries into being.
 	p.emit(groupWrite("CREATE", stagingPrefix, "0", "MKSTREAM"), groupWrite("DESTROY", stagingPrefix))
 	for start, more := "-", true; more; {
-		entries := p.fetch(1, "XRANGE", name, start, last, "COUNT", p.count)
+		entries := p.fetch("XRANGE", name, start, last, "COUNT", p.count)
 		more = len(entries) == p.count
 		var writes []write
 		for _, entry := range entries {
@@ -49,14 +47,14 @@ func (p *pager) readGroup(info map[string]string, last string) {
 	create := groupWrite("CREATE", group, info["last-delivered-id"])
 	create.extras = option("ENTRIESREAD", info["entries-read"])
 	writes := []write{create}
-	for _, consumer := range p.fetch(2, "XINFO", "CONSUMERS", p.key.name, group) {
+	for _, consumer := range p.fetch("XINFO", "CONSUMERS", p.key.name, group) {
 		writes = append(writes, groupWrite("CREATECONSUMER", group, record(consumer)["name"]))
 	}
 	// Each pending entry is looked up, so pages keep the size that suited the entries.
 	count := p.count
 	p.emit(writes...)
 	for start, more := "-", true; more; {
-		pending := p.fetch(1, "XPENDING", p.key.name, group, start, last, count)
+		pending := p.fetch("XPENDING", p.key.name, group, start, last, count)
 		more = len(pending) == count
 		var claims []write
 		p.step(func(b *batch) {
@@ -64,7 +62,7 @@ func (p *pager) readGroup(info map[string]string, last string) {
 				words := append(texts(entry), "", "", "", "")
 				id, consumer, idleMs, deliveries := words[0], words[1], words[2], words[3]
 				start, more = "("+id, more && id != last
-				b.ask(p.key, 1, func(message *redis.Cmd) {
+				b.ask(p.key, func(message any) {
 					if len(elements(message)) == 0 {
 						p.key.dangling++ // No command can make such an entry pending.
 						return

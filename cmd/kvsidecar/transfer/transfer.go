@@ -64,17 +64,17 @@ func Run(ctx context.Context, o Options) error {
 }
 
 func (t *transfer) run(ctx context.Context) (err error) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
 	if t.To.oneDB && !t.From.oneDB {
 		return errors.New("the target's URL names a database, so the source's must name one too")
 	}
 	if t.source, err = connect(ctx, "source", t.From); err != nil {
 		return err
 	}
-	defer t.source.close()
 	if t.target, err = connect(ctx, "target", t.To); err != nil {
 		return err
 	}
-	defer t.target.close()
 	if t.copiesOntoItself() {
 		return errors.New("the source and the target are the same")
 	}
@@ -92,19 +92,19 @@ func (t *transfer) run(ctx context.Context) (err error) {
 	if keys := t.source.nodes[0].info["named_namespace_keys"]; keys != "" && keys != "0" {
 		t.tally.fail(keys+" keys in named namespaces", "only numbered databases can be read over RESP")
 	}
-	return t.copyLibraries(ctx)
+	return t.copyLibraries()
 }
 
 func (t *transfer) targetDB(db int) int {
 	if t.To.oneDB {
-		return t.To.options.DB
+		return t.To.db
 	}
 	return db
 }
 
 func (t *transfer) copiesOntoItself() bool {
 	id := t.source.nodes[0].info["run_id"]
-	return id != "" && t.targetDB(t.From.options.DB) == t.From.options.DB &&
+	return id != "" && t.targetDB(t.From.db) == t.From.db &&
 		slices.ContainsFunc(t.target.nodes, func(n node) bool { return n.info["run_id"] == id })
 }
 
@@ -112,7 +112,7 @@ func (t *transfer) selectDatabases() map[int]int64 {
 	sizes := map[int]int64{}
 	for _, n := range t.source.nodes {
 		for db, keys := range n.databases() {
-			if !t.From.oneDB || db == t.From.options.DB {
+			if !t.From.oneDB || db == t.From.db {
 				sizes[db] += keys
 				t.tally.expected += keys
 			}
@@ -122,65 +122,61 @@ func (t *transfer) selectDatabases() map[int]int64 {
 }
 
 func (t *transfer) copyDatabase(ctx context.Context, db int) error {
-	to := database{t.target, t.target.cluster}
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	c := &copier{t, t.source.database(ctx, db), t.target.database(ctx, t.targetDB(db)), db}
 	var refusal error
-	if t.target.cluster == nil {
-		to.client = t.To.open(t.To.options.Addr, t.targetDB(db))
-		defer to.client.Close()
-		if refusal = to.client.Ping(ctx).Err(); isFatal(refusal) {
-			return to.blame(refusal)
-		}
-	} else if t.targetDB(db) != 0 {
+	if t.target.owners != nil && t.targetDB(db) != 0 {
 		refusal = fmt.Errorf("a cluster has only database 0; to merge this one into it, end --from with /%d and --to with /0", db)
+	} else if _, refusal = do(c.to.pools[0], "PING"); isFatal(refusal) {
+		return t.target.blame(refusal)
+	}
+	if refusal == nil {
+		return t.eachPage(ctx, c.from, c.copyPage)
 	}
 	var refused atomic.Int64
-	for _, n := range t.source.nodes {
-		from := database{t.source, t.From.open(n.hostPort, db)}
-		err := t.eachPage(ctx, from, func(ctx context.Context, keys []*key) error {
-			if refusal != nil {
-				refused.Add(int64(len(keys)))
-				return nil
-			}
-			return (&copier{t, from, to, db}).copyPage(ctx, keys)
-		})
-		if err := cmp.Or(err, from.client.Close()); err != nil {
-			return err
-		}
-	}
+	err := t.eachPage(ctx, c.from, func(keys []*key) error {
+		refused.Add(int64(len(keys)))
+		return nil
+	})
 	if refused.Load() > 0 {
 		t.tally.fail(fmt.Sprintf("database %d (%d keys)", db, refused.Load()), refusal.Error())
 	}
-	return nil
+	return err
 }
 
-// eachPage scans one node, and hands each page of matching keys to a worker.
+// eachPage scans every node, and hands each page of matching keys to a worker.
 // Matching here rather than on the server lets progress count every key.
-func (t *transfer) eachPage(ctx context.Context, from database, work func(context.Context, []*key) error) error {
+func (t *transfer) eachPage(ctx context.Context, from database, work func([]*key) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(workers)
 	pattern := []byte(t.Match)
-	for cursor, more := uint64(0), true; more; more = cursor != 0 {
-		names, next, err := from.client.Scan(ctx, cursor, "", pageKeys).Result()
-		if cursor = next; err != nil {
-			return cmp.Or(group.Wait(), from.blame(err))
-		}
-		group.Go(func() error {
-			defer t.tally.scanned.Add(int64(len(names)))
-			var keys []*key
-			for _, name := range names {
-				if t.Match == "" || t.Match == "*" || glob.Match(pattern, []byte(name)) {
-					keys = append(keys, &key{name: name})
-				}
+	for _, pool := range from.pools {
+		for cursor, more := "0", true; more; more = cursor != "0" {
+			page, err := do(pool, "SCAN", cursor, "COUNT", pageKeys)
+			if err = cmp.Or(ctx.Err(), err); err != nil {
+				return cmp.Or(group.Wait(), from.blame(err))
 			}
-			return work(ctx, keys)
-		})
+			var names []string
+			cursor, names = nested(page)
+			group.Go(func() error {
+				defer t.tally.scanned.Add(int64(len(names)))
+				var keys []*key
+				for _, name := range names {
+					if t.Match == "" || t.Match == "*" || glob.Match(pattern, []byte(name)) {
+						keys = append(keys, &key{name: name})
+					}
+				}
+				return work(keys)
+			})
+		}
 	}
 	return group.Wait()
 }
 
 // copyLibraries copies function libraries by their source, to every primary.
-func (t *transfer) copyLibraries(ctx context.Context) error {
-	libraries, err := listLibraries(ctx, t.From, t.source.nodes[0])
+func (t *transfer) copyLibraries() error {
+	libraries, err := listLibraries(t.source.nodes[0])
 	if isFatal(err) {
 		return t.source.blame(err)
 	}
@@ -189,7 +185,7 @@ func (t *transfer) copyLibraries(ctx context.Context) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(libraries)) {
 		for _, n := range t.target.nodes {
-			if err = t.copyLibrary(ctx, n, name, libraries[name]); err != nil {
+			if err = t.copyLibrary(n, name, libraries[name]); err != nil {
 				t.tally.fail("function library "+name, err.Error())
 				break
 			}
@@ -201,8 +197,8 @@ func (t *transfer) copyLibraries(ctx context.Context) error {
 	return nil
 }
 
-func (t *transfer) copyLibrary(ctx context.Context, n node, name, code string) error {
-	present, err := listLibraries(ctx, t.To, n)
+func (t *transfer) copyLibrary(n node, name, code string) error {
+	present, err := listLibraries(n)
 	switch {
 	case err != nil || present[name] == code:
 		return err
@@ -211,17 +207,14 @@ func (t *transfer) copyLibrary(ctx context.Context, n node, name, code string) e
 	case t.DryRun:
 		return nil
 	}
-	client := t.To.open(n.hostPort, 0)
-	defer client.Close()
-	return client.FunctionLoadReplace(ctx, code).Err()
+	_, err = do(n.control, "FUNCTION", "LOAD", "REPLACE", code)
+	return err
 }
 
-func listLibraries(ctx context.Context, address Address, n node) (codeByName map[string]string, err error) {
-	client := address.open(n.hostPort, 0)
-	defer client.Close()
-	list, err := client.Do(ctx, "FUNCTION", "LIST", "WITHCODE").Slice()
+func listLibraries(n node) (codeByName map[string]string, err error) {
+	list, err := do(n.control, "FUNCTION", "LIST", "WITHCODE")
 	codeByName = map[string]string{}
-	for _, library := range list {
+	for _, library := range elements(list) {
 		fields := record(library)
 		codeByName[fields["library_name"]] = fields["library_code"]
 	}
