@@ -176,6 +176,9 @@ func (r *scriptRun) describe(running time.Duration) *slowScript {
 	return slow
 }
 
+// RunsScript reports whether a script has been running for more than a moment.
+func (s *Server) RunsScript() bool { return s.scripts.slow.Load() != nil }
+
 func (s *slowScript) errBusy() error {
 	if s.function != nil {
 		return replyError(strings.Replace(string(errBusy), "SCRIPT KILL", "FUNCTION KILL", 1))
