@@ -16,7 +16,7 @@ func init() {
 		{name: "lpushx", arity: -3, flags: grow | flagFast, run: listHead.pushIfPresent},
 		{name: "rpushx", arity: -3, flags: grow | flagFast, run: listTail.pushIfPresent},
 		{name: "linsert", arity: 5, flags: grow, run: cmdLInsert},
-		{name: "lset", arity: 4, flags: grow, run: cmdLSet},
+		{name: "lset", arity: 4, flags: grow, run: cmdLSet, differs: "An index beyond 32 bits is out of range, where Redis may cut it short and overwrite another element."},
 		{name: "lrem", arity: 4, flags: flagWrite, run: cmdLRem},
 		{name: "ltrim", arity: 4, flags: flagWrite, run: cmdLTrim},
 		{name: "llen", arity: 2, flags: flagReadOnly | flagFast, run: cmdLLen},
