@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+	"sync/atomic"
 	"unsafe"
 
 	"kvsidecar/engine/collection"
@@ -38,6 +39,23 @@ func (b *block) memoryBytes() int { return int(unsafe.Sizeof(*b)) + cap(b.names)
 func (b *block) encodedBytes() int {
 	const headerBytes = 24
 	return headerBytes + len(b.names) + len(b.data)
+}
+
+// recentNames are the field names of the newest block of any stream.
+var recentNames atomic.Pointer[[]byte]
+
+// shareNames returns a lasting copy of packed names. An application's streams
+// mostly have the same fields, and one copy of them stays in the CPU's cache.
+func shareNames(names []byte) []byte {
+	const maxSharedBytes = 1 << 10
+	if recent := recentNames.Load(); recent != nil && bytes.Equal(*recent, names) {
+		return *recent
+	}
+	lasting := bytes.Clone(names)
+	if len(lasting) <= maxSharedBytes {
+		recentNames.Store(&lasting)
+	}
+	return lasting
 }
 
 func (b *block) hasNames(pairs [][]byte) bool {

@@ -144,7 +144,7 @@ func (s *Stream) applyAdd(op byte, r *collection.Reader) bool {
 		return false
 	}
 	if op == opAddInNewBlock {
-		tail = s.openBlock(entry.ID, bytes.Clone(entry.names))
+		tail = s.openBlock(entry.ID, entry.names)
 	}
 	s.account(tail, -1)
 	tail.startEntry(entry.ID, op == opAddWithNames, len(entry.body))
@@ -163,7 +163,7 @@ func (e Entry) wellFormed() bool {
 
 func (s *Stream) applyBlock(r *collection.Reader) bool {
 	b := block{base: readID(r), last: readID(r), used: int32(r.UpTo(blockEntries))}
-	b.names, b.data = bytes.Clone(r.Bytes()), bytes.Clone(r.Bytes())
+	b.names, b.data = shareNames(r.Bytes()), bytes.Clone(r.Bytes())
 	b.heldBytes = cap(b.data)
 	if countStrings(b.names) == 0 || !s.history.LastID.Less(b.base) {
 		return false
@@ -187,8 +187,7 @@ func (s *Stream) applyBlock(r *collection.Reader) bool {
 	if b.live == 0 || b.live > b.used || b.last.Less(newest) {
 		return false
 	}
-	s.blocks = append(s.blocks, b)
-	s.account(&b, 1)
+	s.appendBlock(&b)
 	s.history.LastID = newest
 	return true
 }

@@ -32,12 +32,14 @@ type History struct {
 
 // Stream is a collection.Value. The zero value is an empty stream.
 type Stream struct {
-	blocks  []block // In order; none is empty.
-	length  int
-	history History
-	groups  btree.Map[string, *Group]
+	blocks []block // In order; none is empty.
+	length int
 
 	memoryBytes, encodedBytes int
+
+	history History
+	lone    [1]block // Backs blocks while there is one, which saves a small stream a cache miss.
+	groups  btree.Map[string, *Group]
 }
 
 // Len counts the entries.
@@ -102,7 +104,7 @@ func (s *Stream) Add(j *collection.Journal, id ID, pairs [][]byte) {
 	switch {
 	case tail == nil || tail.used >= blockEntries || len(tail.data)+size >= blockBytes:
 		op = opAddInNewBlock
-		tail = s.openBlock(id, appendEvery(make([]byte, 0, sizeOfEvery(pairs, 2)), pairs, 2))
+		tail = s.openBlock(id, appendEvery(make([]byte, 0, 128), pairs, 2))
 	case !tail.hasNames(pairs):
 		op, strings, step = opAddWithNames, pairs, 1
 		size = sizeOfEvery(strings, step)
@@ -136,15 +138,24 @@ func (s *Stream) tail() *block {
 
 // openBlock starts a block, which the caller must put an entry in.
 func (s *Stream) openBlock(base ID, names []byte) *block {
-	b := block{base: base, names: names}
+	b := block{base: base, names: shareNames(names)}
 	if tail := s.tail(); tail != nil && tail.live > 1 {
 		// Entries tend to be alike, so the block will probably never have to grow.
 		b.data = slices.Grow(b.data, min(len(tail.data)+len(tail.data)/16, blockBytes))
 		b.heldBytes = cap(b.data)
 	}
-	s.blocks = append(s.blocks, b)
-	s.account(&b, 1)
+	s.appendBlock(&b)
 	return s.tail()
+}
+
+func (s *Stream) appendBlock(b *block) {
+	if len(s.blocks) == 0 {
+		s.blocks = s.lone[:0]
+	}
+	if s.blocks = append(s.blocks, *b); len(s.blocks) > 1 {
+		s.lone[0] = block{}
+	}
+	s.account(b, 1)
 }
 
 // blockOf returns the index of the only block that could hold id, or -1.
@@ -184,7 +195,7 @@ func (s *Stream) Delete(j *collection.Journal, id ID) bool {
 func (s *Stream) dropBlock(i int) {
 	switch {
 	case len(s.blocks) == 1:
-		s.blocks = nil
+		s.blocks, s.lone[0] = nil, block{}
 	case i == 0:
 		s.blocks[0] = block{}
 		s.blocks = s.blocks[1:]

@@ -84,7 +84,8 @@ func TestStreamFollowsModelAndReplays(t *testing.T) {
 	var model []modelEntry
 	for round := range 40 {
 		var j collection.Journal
-		frozen := s.Freeze()
+		frozen, snapshot := s.Freeze(), make(chan []byte)
+		go func() { snapshot <- frozen(nil) }()
 		for range 200 {
 			model = churn(rng, &s, &j, model)
 		}
@@ -98,7 +99,7 @@ func TestStreamFollowsModelAndReplays(t *testing.T) {
 			t.Fatalf("round %d: Descend gave %v, want %v", round, got, want)
 		}
 		var replayed Stream
-		if err := replayed.Apply(append(frozen(nil), j.Changes...)); err != nil {
+		if err := replayed.Apply(append(<-snapshot, j.Changes...)); err != nil {
 			t.Fatalf("round %d: %v", round, err)
 		}
 		if !bytes.Equal(replayed.AppendSnapshot(nil), s.AppendSnapshot(nil)) || replayed.EncodedBytes() != s.EncodedBytes() {
