@@ -45,6 +45,7 @@ func (c *call) delegate(h http.Handler) error {
 		return errNoSuchPath
 	}
 	c.status = http.StatusOK
+	c.conn.watchPeer()
 	h.ServeHTTP(statusRecorder{c.w, c}, c.r)
 	c.extendWriteDeadline() // The handler may have waited for the store to load.
 	return nil

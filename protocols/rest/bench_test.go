@@ -128,9 +128,9 @@ func BenchmarkPageAmongFiveMillionKeys(b *testing.B) {
 	const keys = 5_000_000
 	r := start(b, rigOptions{realDisk: true})
 	r.fill("user:", keys, nil)
-	before, began := r.store.Stats().MemoryBytes, time.Now()
+	before, began := liveHeapBytes(), time.Now()
 	stall := r.longestStall(func() { <-r.store.Order("") })
-	took, orderBytes := time.Since(began), r.store.Stats().MemoryBytes-before
+	took, orderBytes := time.Since(began), liveHeapBytes()-before
 	e := r.exchanger()
 	for b.Loop() {
 		e.exchange([]byte(r.wire(fmt.Sprintf("GET /v1/kv?prefix=user:%04d", rand.N(keys/1000)))))

@@ -171,8 +171,8 @@ func (c *call) settle() error {
 	}
 	// Requests that are ready to run go first, so one log write covers them all.
 	runtime.Gosched()
-	// The request's own context would also end when a client shuts down only
-	// its sending side, and that client still wants its answer.
+	// Not the request's context: a client that has shut down only its sending
+	// side still wants its answer.
 	if err := c.store().AwaitRelease(c.server.serving, c.seen); err != nil {
 		return internal("the outcome is unknown: " + err.Error())
 	}
@@ -234,5 +234,5 @@ func (c *call) send(p []byte) error {
 }
 
 func (c *call) extendWriteDeadline() {
-	_ = c.conn.SetWriteDeadline(time.Now().Add(c.server.opts.StallTimeout)) // Fails only once closed.
+	_ = c.conn.SetWriteDeadline(time.Now().Add(c.server.opts.StallTimeout)) // It cannot fail.
 }

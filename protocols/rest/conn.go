@@ -13,7 +13,7 @@ import (
 
 // conn is an accepted connection.
 type conn struct {
-	net.Conn
+	lazyConn
 	// routed is set from when a request reaches the router until its reply
 	// has been written.
 	routed atomic.Bool
@@ -30,7 +30,7 @@ func (c *conn) certified() bool {
 }
 
 func (c *conn) extendDeadlines(by time.Duration) {
-	_ = c.SetDeadline(time.Now().Add(by)) // Fails only once closed.
+	_ = c.SetDeadline(time.Now().Add(by)) // It cannot fail.
 }
 
 // unparsableReply answers a request that net/http would not pass on.
@@ -45,9 +45,9 @@ var unparsableReply = func() []byte {
 // closes. They are plain text and some are 5xx, which clients would retry.
 func (c *conn) Write(p []byte) (int, error) {
 	if c.routed.Load() {
-		return c.Conn.Write(p)
+		return c.lazyConn.Write(p)
 	}
-	if _, err := c.Conn.Write(unparsableReply); err != nil {
+	if _, err := c.lazyConn.Write(unparsableReply); err != nil {
 		return 0, err
 	}
 	return len(p), nil
@@ -79,7 +79,9 @@ func (l listener) Accept() (net.Conn, error) {
 		}
 		open, limit := int(l.server.open.Add(1)), int(l.server.maxConns.Load())
 		if limit == 0 || open <= limit+spareConns {
-			return &conn{Conn: accepted, surplus: limit != 0 && open > limit}, nil
+			c := &conn{surplus: limit != 0 && open > limit}
+			c.init(accepted, l.server.opts.StallTimeout/32)
+			return c, nil
 		}
 		l.server.open.Add(-1)
 		accepted.Close()

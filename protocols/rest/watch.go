@@ -40,7 +40,8 @@ func (c *call) watch(request feed.Request) error {
 	}
 	defer watcher.Close()
 
-	_ = c.conn.SetReadDeadline(time.Time{}) // Fails only once closed.
+	_ = c.conn.SetReadDeadline(time.Time{}) // It cannot fail.
+	c.conn.watchPeer()
 	c.setHeader("Content-Type", "text/event-stream")
 	c.setHeader("Cache-Control", "no-cache")
 	c.setHeader("X-Accel-Buffering", "no")
