@@ -248,6 +248,9 @@ func (tx *Tx) Admit(access Access) error {
 }
 
 func (s *Store) putBlob(value []byte) (*blob.Blob, error) {
+	if err := s.log.EnsurePrepared(); err != nil {
+		return nil, err
+	}
 	b, err := s.blobs.Put(value)
 	if s.blobsFull.Store(errors.Is(err, ErrFull)); errors.Is(err, ErrFull) {
 		signal(s.activity)

@@ -98,10 +98,10 @@ func TestRepairRollsBackOnlyWhenTold(t *testing.T) {
 
 func TestCheckNamesTheKeysOfADamagedBlob(t *testing.T) {
 	opts := smallStore()
-	opts.BlobBytes = 1000
+	opts.BlobBytes = 4096
 	r := newRig(t, opts)
 	for i, value := range []string{"x", "x", "y"} {
-		r.set(fmt.Sprint(i), strings.Repeat(value, 1000), SetOptions{})
+		r.set(fmt.Sprint(i), strings.Repeat(value, 4096), SetOptions{})
 		if i == 1 {
 			entries, _ := r.disk.List()
 			for _, entry := range entries {
@@ -117,7 +117,7 @@ func TestCheckNamesTheKeysOfADamagedBlob(t *testing.T) {
 		t.Errorf("%+v", report)
 	}
 	r.mustOpen(d)
-	if blobs := r.Survey().BlobBytes; blobs != 1000 {
+	if blobs := r.Survey().BlobBytes; blobs != 4096 {
 		t.Errorf("%d bytes of blobs are left", blobs)
 	}
 }

@@ -256,3 +256,26 @@ func TestRecordsCostLittleBesideTheirKeys(t *testing.T) {
 		t.Errorf("header and footer entry take %.1f bytes beside the key, want at most 20", overhead)
 	}
 }
+
+func TestACommandThatMayWriteButDoesNotChangesNothing(t *testing.T) {
+	for _, manual := range []bool{true, false} {
+		opts := smallStore()
+		opts.Manual = manual
+		for _, r := range []*rig{newRig(t, opts), filled(t, opts)} {
+			r.must(r.do(Grows|AllKeys, func(tx *Tx) error {
+				tx.Delete(r.key("missing"))
+				tx.Flush("unused")
+				_, err := tx.Set(r.key("missing"), nil, SetOptions{If: IfPresent})
+				if !errors.Is(err, ErrNotFound) {
+					return fmt.Errorf("the condition gives %w", err)
+				}
+				return tx.Admit(Grows)
+			}))
+			r.Tick()
+			r.must(r.Close())
+			if n := r.disk.Counters().Mutations; n != 0 {
+				t.Errorf("manual=%v: %d changes", manual, n)
+			}
+		}
+	}
+}

@@ -13,6 +13,12 @@ func (l *Log) Admit(grows bool) (wait bool, err error) {
 
 func (l *Log) admitSlowly(grows bool) (wait bool, err error) {
 	l.mu.Lock()
+	// Many a command that may write does not, such as a pop from an empty queue.
+	// So where there is room, the directory is not touched until one really has.
+	if !l.wanted && !l.firstWriteWaits.Load() && !l.closed && l.hasRoomLocked() {
+		l.mu.Unlock()
+		return false, nil
+	}
 	l.wanted = true
 	if l.shortage != nil && l.worthRetryingLocked() {
 		l.shortage, l.retrying = nil, true
@@ -39,8 +45,8 @@ func (l *Log) objectLocked(grows bool) (wait bool, err error) {
 	case failure != nil:
 		return false, *failure
 	case l.shortage == nil:
-		return !l.prepared || l.exhausted || l.stalled || l.retrying, nil
-	case grows || !l.prepared || l.stranded:
+		return !l.prepared.Load() || l.exhausted || l.stalled || l.retrying, nil
+	case grows || !l.prepared.Load() || l.stranded:
 		return false, l.shortage
 	}
 	return l.exhausted, nil
@@ -55,7 +61,7 @@ func (l *Log) worthRetryingLocked() bool {
 
 func (l *Log) hasRoomLocked() bool {
 	needed := l.missingSpareLocked()
-	for _, missing := range []bool{!l.prepared && l.leftovers.tail == nil, l.next == nil, l.reserveBytes == 0} {
+	for _, missing := range []bool{l.leftovers.tail.handle.Load() == nil, l.next == nil, l.reserveBytes == 0} {
 		if missing {
 			needed += l.allocationBytes()
 		}

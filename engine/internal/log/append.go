@@ -17,10 +17,10 @@ type appender struct {
 	seq   segment.Seq
 	// seqFloor is where this run's history starts, clear of what a power cut lost.
 	seqFloor segment.Seq
-	tail     *part // nil until the first write.
+	tail     *part
 	buffer   []byte
 	// weight is counted towards the tail's size without being in it.
-	weight    int64
+	weight    atomic.Int64
 	committed atomic.Uint64
 	// cut are buffers that have been closed with a mark and wait for Flush.
 	cut   []chunk
@@ -60,7 +60,7 @@ func (l *Log) Next(nowMicros int64) segment.Seq {
 // StartGroup comes before a transaction's first Append, which Admit has allowed.
 // It is the only place where the log moves on to a new segment.
 func (l *Log) StartGroup() {
-	if l.tail.builder.SealedBytes()+l.weight >= l.cfg.SegmentBytes {
+	if l.tail.builder.SealedBytes()+l.weight.Load() >= l.cfg.SegmentBytes {
 		l.roll()
 	}
 }
@@ -72,7 +72,7 @@ func (l *Log) Append(r *segment.Record) (place segment.Place) {
 }
 
 // Weigh makes the tail end that much sooner.
-func (l *Log) Weigh(bytes int64) { l.weight += bytes }
+func (l *Log) Weigh(bytes int64) { l.weight.Add(bytes) }
 
 // BufferedBytes is the size of what Flush has yet to take.
 func (l *Log) BufferedBytes() int { return len(l.buffer) }
@@ -105,6 +105,7 @@ func (l *Log) roll() (rolled bool) {
 	footerBytes := l.tail.builder.SealedBytes() - int64(l.tail.builder.Offset())
 	l.cutBuffer(true)
 	l.startTailLocked(l.next, segment.NewBuilder(l.next.id, int(footerBytes+footerBytes/8)))
+	l.weight.Store(l.shortfall(l.next))
 	l.next, l.exhausted = nil, false
 	l.deriveLocked()
 	signal(l.provisionNow)
@@ -113,7 +114,7 @@ func (l *Log) roll() (rolled bool) {
 
 func (l *Log) startTailLocked(f *file, builder *segment.Builder) {
 	l.tail = &part{file: f, builder: builder}
-	l.tailID, l.weight = f.id, l.shortfall(f)
+	l.tailID = f.id
 	l.unsealed = append(l.unsealed, l.tail)
 	l.editFilesLocked(func(files map[segment.ID]*file) { files[f.id] = f })
 }

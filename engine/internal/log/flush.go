@@ -50,6 +50,8 @@ func (l *Log) Flush() {
 	l.flushMu.Unlock()
 	if err != nil {
 		l.troubled(err)
+	} else if l.cfg.Manual && l.firstWriteWaits.Load() {
+		_ = l.finishFirstWrite() // The failure shows in Released.
 	} else if l.cfg.Manual && l.always.Load() {
 		_ = l.sync() // The failure shows in Released.
 	}
@@ -59,6 +61,12 @@ func (l *Log) Flush() {
 // flushLocked writes what is committed, and with attest a mark in any case.
 func (l *Log) flushLocked(attest bool) error {
 	if !l.order.LockUnless(l.cfg.Alarm) {
+		return nil
+	}
+	if !l.prepared.Load() && len(l.buffer)+len(l.cut) > 0 {
+		l.order.Unlock()
+		l.firstWriteWaits.Store(true)
+		signal(l.provisionNow)
 		return nil
 	}
 	if len(l.buffer) > 0 || attest {

@@ -200,7 +200,9 @@ func (l *Log) Close() error {
 func (l *Log) closeFiles() {
 	// Nothing is lost with a close that fails: what matters was synced.
 	for _, f := range *l.files.Load() {
-		_ = f.io().Close()
+		if f.handle.Load() != nil {
+			_ = f.io().Close()
+		}
 	}
 	if l.next != nil {
 		_ = l.next.io().Close()

@@ -3,6 +3,7 @@ package log
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -28,10 +29,12 @@ type provisioner struct {
 	provisionMu  sync.Mutex
 	// leftovers is what recovery found for the first write to put right.
 	leftovers leftovers
+	// prepared is set once that has been done. Until then commits stay in the
+	// buffer, and firstWriteWaits says that there are some.
+	prepared, firstWriteWaits atomic.Bool
 
 	// The rest belongs to mu.
-	wanted       bool // Some write has been asked for.
-	prepared     bool
+	wanted       bool // Something has been, or has to be, written.
 	tailID       segment.ID
 	next         *file
 	exhausted    bool // The tail is at its size and next is not ready.
@@ -50,8 +53,8 @@ var errNoSpace = fmt.Errorf("set space aside: %w", syscall.ENOSPC)
 type leftovers struct {
 	// strays are files of no use, such as the segments beyond a torn one.
 	strays []string
-	// tail is the segment to go on with, if there is one, and torn says that
-	// its file is longer than its records.
+	// tail is the segment to go on with, which may have no file yet, and torn
+	// says that its file is longer than its records.
 	tail    *part
 	torn    bool
 	settled bool
@@ -84,6 +87,9 @@ func (l *Log) runProvisioner() {
 			return
 		case <-l.provisionNow:
 			_ = l.provision(false) // The failure shows in Admit.
+			if l.firstWriteWaits.Load() {
+				_ = l.finishFirstWrite() // The failure shows in Released.
+			}
 		}
 	}
 }
@@ -91,13 +97,34 @@ func (l *Log) runProvisioner() {
 // Prepare readies the directory for changes, as the first write does.
 func (l *Log) Prepare() error { return l.provision(false) }
 
+// EnsurePrepared is Prepare, unless that has been done. It may be called inside
+// a transaction.
+func (l *Log) EnsurePrepared() error {
+	if l.prepared.Load() {
+		return nil
+	}
+	return l.Prepare()
+}
+
+// finishFirstWrite flushes what was committed before the directory was ready.
+func (l *Log) finishFirstWrite() error {
+	l.firstWriteWaits.Store(false)
+	err := l.EnsurePrepared()
+	if err != nil {
+		l.fail(err)
+		signal(l.syncSoon)
+	}
+	l.Flush()
+	return err
+}
+
 // provision allocates what is missing. It fails only if there is no tail at all.
 // With urgent, the next segment may take the reserve.
 func (l *Log) provision(urgent bool) error {
 	l.provisionMu.Lock()
 	defer l.provisionMu.Unlock()
 	l.mu.Lock()
-	prepared, known := l.prepared, l.shortage != nil
+	prepared, known := l.prepared.Load(), l.shortage != nil
 	l.wanted = true
 	l.mu.Unlock()
 
@@ -116,7 +143,8 @@ func (l *Log) provision(urgent bool) error {
 		shortage = fmt.Errorf("%w: %w", ErrUnavailable, err)
 	}
 	l.update(func() {
-		l.prepared, l.shortage, l.retrying = prepared, shortage, false
+		l.prepared.Store(prepared)
+		l.shortage, l.retrying = shortage, false
 		if l.retryAt = (time.Time{}); err != nil && (!disk.IsFull(err) || l.hasRoomLocked()) {
 			l.retryAt = time.Now().Add(retryDelay)
 		}
@@ -139,16 +167,14 @@ func (l *Log) prepare() error {
 		l.leftovers.settled = true
 	}
 	tail := l.leftovers.tail
-	if tail == nil {
-		f, err := l.newSegment(l.tailID, true)
+	if tail.handle.Load() == nil {
+		f, err := l.newSegment(tail.id, true)
 		if err != nil {
 			return err
 		}
-		l.order.Lock()
-		l.mu.Lock()
-		l.startTailLocked(f, segment.NewBuilder(f.id, 0))
-		l.mu.Unlock()
-		l.order.Unlock()
+		l.update(func() { tail.allocatedBytes = f.allocatedBytes })
+		tail.handle.Store(f.handle.Load())
+		l.Weigh(l.shortfall(f))
 		return nil
 	}
 	bytes := l.allocationBytes()
@@ -162,9 +188,7 @@ func (l *Log) prepare() error {
 		return err
 	}
 	l.update(func() { tail.allocatedBytes = max(tail.allocatedBytes, bytes) })
-	l.order.Lock()
-	l.tail, l.weight = tail, l.shortfall(tail.file)
-	l.order.Unlock()
+	l.Weigh(l.shortfall(tail.file))
 	return nil
 }
 

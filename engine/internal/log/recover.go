@@ -347,7 +347,12 @@ func (r *Recovery) Start(nowMicros int64) {
 	l.committed.Store(uint64(l.seq))
 	l.written.Store(uint64(l.seq))
 	l.synced.Store(uint64(l.seq))
-	l.update(func() {})
+	l.update(func() {
+		if l.tail = l.leftovers.tail; l.tail == nil {
+			l.startTailLocked(&file{id: l.tailID}, segment.NewBuilder(l.tailID, 0))
+			l.leftovers.tail = l.tail
+		}
+	})
 	if !l.cfg.Manual {
 		l.workers.Go(l.runSyncer)
 		l.workers.Go(l.runProvisioner)

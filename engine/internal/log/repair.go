@@ -20,7 +20,10 @@ func (l *Log) repair() error {
 	if errors.Is(failure, ErrClosed) || errors.Is(failure, ErrLost) {
 		return failure
 	}
-	err := l.rewriteDoubtful()
+	err := l.EnsurePrepared()
+	if err == nil {
+		err = l.rewriteDoubtful()
+	}
 	if err == nil {
 		l.flushMu.Lock()
 		err = l.flushLocked(false)

@@ -71,6 +71,9 @@ func (l *Log) Sync() error {
 	for target := l.Committed(); l.Written() < target && l.failure.Load() == nil; l.Flush() {
 		l.order.Lock()
 		l.order.Unlock() //nolint:staticcheck // Only the wait is wanted.
+		if l.firstWriteWaits.Load() {
+			_ = l.finishFirstWrite() // A failure ends the loop.
+		}
 	}
 	return l.sync()
 }
@@ -129,7 +132,7 @@ func (l *Log) snapshot() (parts []progress, written uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.dirty.Store(false)
-	if l.prepared {
+	if l.prepared.Load() {
 		for _, p := range l.unsealed {
 			parts = append(parts, progress{p, p.written, p.complete})
 		}
