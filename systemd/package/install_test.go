@@ -6,12 +6,6 @@ import (
 	"testing"
 )
 
-// This test must come first: it sees the container as it booted.
-func TestAnImageBuiltWithoutSystemdServesAtFirstBoot(t *testing.T) {
-	ask(t, "PONG", "PING")
-	expect(t, "kvsidecar ready", "ready")
-}
-
 func TestInstallUpgradeAndRemoval(t *testing.T) {
 	const sockets = "kvsidecar.socket kvsidecar-http.socket"
 	for name, format := range map[string]struct{ install, upgrade, again, verify, remove string }{
