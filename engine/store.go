@@ -181,6 +181,10 @@ func (s *Store) Sync() (Seq, error) {
 	return seq, s.log.Settle()
 }
 
+// SyncAcknowledged makes durable all that a client may have been told of. Unlike
+// Sync and Close, it does not wait for a script that has overrun.
+func (s *Store) SyncAcknowledged() error { return s.log.SyncWritten() }
+
 // Do runs fn in a transaction, and returns its error once its results may leave.
 // What fn did before it failed stays done.
 func (s *Store) Do(ctx context.Context, plan *Plan, fn func(*Tx) error) error {

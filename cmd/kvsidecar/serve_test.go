@@ -148,6 +148,19 @@ func TestStopDoesNotWaitForBlockedOrSubscribedClients(t *testing.T) {
 	}
 }
 
+func TestStopDoesNotWaitForAWriteStuckBehindAScript(t *testing.T) {
+	t.Parallel()
+	s := servertest.New(t).Start()
+	conn := dial(t, s.RESP)
+	exchange(t, conn, "CONFIG SET busy-reply-threshold 1\r\n", "+OK\r\n")
+	exchange(t, conn, "SET unacknowledged v\r\n"+`EVAL "redis.call('SET', 'k', 'v') while true do end" 0`+"\r\n", "")
+	s.AwaitLog("a script is running long", 1)
+	s.Signal(syscall.SIGTERM)
+	if status := s.Wait(); status != exitFailure {
+		t.Errorf("exit status %d:\n%s", status, s.Log())
+	}
+}
+
 func TestASecondServerIsRefused(t *testing.T) {
 	t.Parallel()
 	s := servertest.New(t).Start()

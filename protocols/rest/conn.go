@@ -21,6 +21,8 @@ type conn struct {
 	surplus bool
 	// goodHost is the last Host header that protected mode accepted.
 	goodHost string
+	// keepOnShutdown leaves the connection to net/http's orderly shutdown.
+	keepOnShutdown func() bool
 }
 
 // certified reports whether the client presented a trusted TLS certificate.
@@ -95,10 +97,16 @@ func withConn(ctx context.Context, c net.Conn) context.Context {
 }
 
 func (s *Server) connChanged(c net.Conn, state http.ConnState) {
-	switch state {
+	switch c := c.(*conn); state {
+	case http.StateNew:
+		// Shutdown would wait five seconds for a connection that has yet to ask anything.
+		c.keepOnShutdown = context.AfterFunc(s.stopping, func() { _ = c.Close() })
+	case http.StateActive:
+		c.keepOnShutdown()
 	case http.StateIdle:
-		c.(*conn).routed.Store(false)
+		c.routed.Store(false)
 	case http.StateClosed:
+		c.keepOnShutdown()
 		s.open.Add(-1)
 	}
 }

@@ -18,7 +18,12 @@ if [ ! -d "$base" ]; then
 fi
 
 tree=$(mktemp -d)
-trap 'rm -rf --one-file-system "$tree"' EXIT
+clean_up() {
+	rm -rf --one-file-system "$tree"
+	# systemd-nspawn --keep-unit leaves these empty cgroups behind on a hybrid hierarchy.
+	find /sys/fs/cgroup/{systemd,unified}/{payload,supervisor} -depth -type d -delete 2>/dev/null || true
+}
+trap clean_up EXIT
 cp -a "$base/." "$tree"
 
 arch=$(go env GOARCH)

@@ -8,8 +8,8 @@ import (
 
 const (
 	// spareDescriptors covers the standard streams, the runtime, the disk's own
-	// few, reloads, scrapes and clients that are being turned away.
-	spareDescriptors   = 32
+	// few, reloads, scrapes, and clients of any protocol that are being turned away.
+	spareDescriptors   = 64
 	descriptorsPerLoop = 2
 	// httpShare is the part of the descriptors that RESP and compact clients
 	// cannot take from probes and scrapes.

@@ -105,8 +105,7 @@ func (s *server) openStore(ctx context.Context, dir disk.Dir, current *settings.
 func (s *server) closeStore() error {
 	// Closing would wait for its locks. Its group is unfinished, so the next start drops it.
 	if s.resp != nil && s.resp.RunsScript() {
-		_, err := s.store.Sync()
-		return errors.Join(errors.New("stopped in the middle of a script, whose writes are not kept"), err)
+		return errors.Join(errors.New("stopped in the middle of a script, whose writes are not kept"), s.store.SyncAcknowledged())
 	}
 	if s.reclaim != nil {
 		s.reclaim.Close()

@@ -78,6 +78,12 @@ func (l *Log) Sync() error {
 	return l.sync()
 }
 
+// SyncWritten is Sync without the wait for an overrunning transaction.
+func (l *Log) SyncWritten() error {
+	l.Flush()
+	return l.sync()
+}
+
 // Settle is Sync, and then leaves proof of it in the log, so that the next start
 // can tell damage in the last records from a torn write.
 func (l *Log) Settle() error {
