@@ -23,9 +23,8 @@ type Script struct {
 	Declared bool
 	Flags    Flags
 
-	proto   *lua.FunctionProto
-	runtime *Runtime // That main belongs to.
-	main    *lua.LFunction
+	proto *lua.FunctionProto
+	main  *lua.LFunction // Nil until it first runs.
 }
 
 // SHA appends the name by which EVALSHA knows a script.

@@ -93,17 +93,21 @@ func NewRuntime() *Runtime {
 }
 
 // Eval runs a script and writes its result to out. After an error, out may hold
-// part of a reply.
+// part of a reply. A script belongs to the first runtime that runs it.
 func (r *Runtime) Eval(host Host, s *Script, keys, args [][]byte, out *reply.Writer) error {
-	if s.runtime != r {
-		s.runtime, s.main = r, r.instantiate(s.proto, r.evalScope.env)
+	if s.main == nil {
+		r.link(s.proto)
+		s.main = r.instantiate(s.proto, r.evalScope.env)
 	}
 	globals := r.evalScope.globals
 	globals.RawSetString("KEYS", r.stringTable(keys))
 	globals.RawSetString("ARGV", r.stringTable(args))
+	large := cap(r.text) > retainedBytes || len(keys)+len(args) > retainedArguments
 	err := r.run(host, &r.evalScope, s.SHA, s.main, out)
-	globals.RawSetString("KEYS", lua.LFalse)
-	globals.RawSetString("ARGV", lua.LFalse)
+	if large {
+		globals.RawSetString("KEYS", lua.LFalse)
+		globals.RawSetString("ARGV", lua.LFalse)
+	}
 	return err
 }
 
@@ -134,8 +138,11 @@ func (r *Runtime) begin(host Host, in *scope) {
 	r.budget.reset()
 }
 
-// retainedBytes is the largest buffer kept for the next script.
-const retainedBytes = 64 << 10
+// What is larger than these is let go when its script ends.
+const (
+	retainedBytes     = 64 << 10
+	retainedArguments = 1000
+)
 
 func (r *Runtime) end() {
 	r.stopCoroutines()

@@ -81,3 +81,7 @@ return string.gsub('a', 'a', '%2')
 return string.gsub('a', 'a', {a = {}})
 return string.gsub('a', 'a', true)
 return loadstring('error("x")')()
+local lib = redis lib.call = nil
+local lib = string local rep = lib.rep lib.rep = rep
+(false or math).pi = 3
+return _G.missing
