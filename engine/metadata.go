@@ -27,7 +27,7 @@ func ParseMeta(text []byte) ([]byte, error) {
 	if err := json.Compact(&compact, text); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalidMeta, err)
 	}
-	if string(compact.Bytes()) == "null" {
+	if compact.String() == "null" {
 		return nil, nil
 	}
 	return compact.Bytes(), nil

@@ -19,8 +19,8 @@ import (
 
 // Why an entry cannot get an ID, in Redis's words.
 var (
-	ErrExhausted  = errors.New("The stream has exhausted the last possible ID, unable to add more items")      //nolint:staticcheck,revive // Sent to clients as it is.
-	ErrIDTooSmall = errors.New("The ID specified in XADD is equal or smaller than the target stream top item") //nolint:staticcheck,revive // As above.
+	ErrExhausted  = errors.New("The stream has exhausted the last possible ID, unable to add more items")      //nolint:staticcheck // Sent to clients as it is.
+	ErrIDTooSmall = errors.New("The ID specified in XADD is equal or smaller than the target stream top item") //nolint:staticcheck // As above.
 )
 
 // History is what a stream remembers of entries that may be gone.

@@ -42,6 +42,7 @@ const (
 // aboutKey answers null for a missing key, and leaves the rest to describe.
 func aboutKey(describe func(*call) error) func(*call) error {
 	return func(c *call) error {
+		c.tx.Reading(false)
 		if c.tx.Info(c.keys[0]).Exists() {
 			return describe(c)
 		}
@@ -60,7 +61,6 @@ var encodingNames = map[engine.Type]string{
 }
 
 func replyEncoding(c *call) error {
-	c.tx.Reading(false) // The key has been counted.
 	kind := c.tx.Info(c.keys[0]).Type
 	name := encodingNames[kind]
 	if kind != engine.TypeString {
