@@ -102,13 +102,12 @@ func (s *Session) Prefetch(keys []Key) {
 	if len(keys) < 2 || store.closed.Load() {
 		return
 	}
-	const window = 32
 	var (
-		tables  [window]*index.Table
-		entries [window]*index.Entry
+		tables  [prefetchWindow]*index.Table
+		entries [prefetchWindow]*index.Entry
 	)
 	for len(keys) > 0 {
-		batch := keys[:min(len(keys), window)]
+		batch := keys[:min(len(keys), prefetchWindow)]
 		keys = keys[len(batch):]
 		for i := range batch {
 			k := &batch[i]
@@ -129,6 +128,7 @@ func (s *Session) Prefetch(keys []Key) {
 				store.pool.Prefetch(e)
 			}
 		}
+		s.prefetchCollections(batch, entries[:len(batch)])
 	}
 }
 

@@ -16,6 +16,9 @@ type Value interface {
 	MemoryBytes() int
 	// EncodedBytes estimates the size of a snapshot, in constant time.
 	EncodedBytes() int
+	// Prefetch starts loading what the next command is likely to touch into the
+	// processor's cache, without waiting for it.
+	Prefetch()
 	// Apply replays changes: a snapshot, a journal, or several of either
 	// joined end to end. It keeps no reference to them, and malformed bytes
 	// give an error, never a panic.

@@ -41,6 +41,9 @@ func (h *Hash) EncodedBytes() int {
 	return size
 }
 
+// Prefetch implements collection.Value.
+func (h *Hash) Prefetch() { h.fields.Prefetch() }
+
 // Apply implements collection.Value.
 func (h *Hash) Apply(changes []byte) error {
 	h.fields.Expect(len(changes))

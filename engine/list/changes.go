@@ -25,6 +25,9 @@ func (l *List) MemoryBytes() int { return int(unsafe.Sizeof(*l)) + l.elements.He
 // EncodedBytes implements collection.Value.
 func (l *List) EncodedBytes() int { return l.elements.EntryBytes() + 3*l.Len() }
 
+// Prefetch implements collection.Value.
+func (l *List) Prefetch() { l.elements.Prefetch() }
+
 // Apply implements collection.Value.
 func (l *List) Apply(changes []byte) error {
 	l.elements.Expect(len(changes))

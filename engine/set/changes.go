@@ -22,6 +22,9 @@ func (s *Set) MemoryBytes() int { return int(unsafe.Sizeof(*s)) + s.members.Heap
 // EncodedBytes implements collection.Value.
 func (s *Set) EncodedBytes() int { return s.members.EntryBytes() + s.Len() }
 
+// Prefetch implements collection.Value.
+func (s *Set) Prefetch() { s.members.Prefetch() }
+
 // Apply implements collection.Value.
 func (s *Set) Apply(changes []byte) error {
 	s.members.Expect(len(changes))

@@ -175,6 +175,16 @@ func (c *Cache[V]) Peek(e *index.Entry) ([]byte, *V) {
 	return nil, &c.objects.At(*it.object()).value
 }
 
+// PrefetchObject starts loading e's object, and returns it. It is nil unless one is cached.
+func (c *Cache[V]) PrefetchObject(e *index.Entry) *V {
+	if !Holds(e) || c.pool.item(e.Cached).flags&flagObject == 0 {
+		return nil
+	}
+	o := c.objects.At(*c.pool.item(e.Cached).object())
+	offheap.Prefetch(unsafe.Pointer(o), unsafe.Sizeof(*o))
+	return (*V)(unsafe.Pointer(o)) // Its first field: naming that would wait for a nil check.
+}
+
 // Put makes a copy of value, at most MaxInlineBytes long, e's cached value.
 func (c *Cache[V]) Put(e *index.Entry, value []byte) {
 	if Holds(e) {

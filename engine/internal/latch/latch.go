@@ -34,8 +34,11 @@ func (l *Latch) Lock() { l.LockUnless(nil) }
 
 // LockUnless takes the latch, or returns false if it is held and alarm rings.
 func (l *Latch) LockUnless(alarm *Alarm) bool {
-	return l.state.CompareAndSwap(free, held) || l.wait(alarm)
+	return l.TryLock() || l.wait(alarm)
 }
+
+// TryLock takes the latch if it is free, and reports whether it did.
+func (l *Latch) TryLock() bool { return l.state.CompareAndSwap(free, held) }
 
 func (l *Latch) wait(alarm *Alarm) bool {
 	for range spins {

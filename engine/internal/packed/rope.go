@@ -95,6 +95,7 @@ func (r *Rope) Search(low, high uint64, before func(entry []byte) bool) (rank in
 		})
 		rank += n.countBefore(i)
 		n = &n.kids[i]
+		n.prefetch()
 	}
 	return rank + partition(n.count, func(i int) bool {
 		entry := n.leaf.At(i)
