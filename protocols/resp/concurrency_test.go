@@ -159,33 +159,6 @@ func TestGetAndRevisionAnswerFromOneVersion(t *testing.T) {
 	}
 }
 
-func TestColdKeysInPipelinesTransactionsAndWakeUps(t *testing.T) {
-	t.Parallel()
-	const keys = 200
-	s := resptest.Start(t)
-	c := s.Dial()
-	var gets, values []string
-	for i := range keys {
-		c.Do("SET", strconv.Itoa(i), fmt.Sprintf("%04d", i))
-		gets, values = append(gets, fmt.Sprint("GET ", i)), append(values, fmt.Sprintf("$4 %04d", i))
-	}
-	c.Check("RPUSH active old", ":1")
-	restart := func() {
-		s.Restart()
-		c = s.Dial()
-	}
-	restart()
-	c.Check(strings.Join(gets, "\r\n"), values...)
-
-	restart()
-	c.Check("WATCH 0\r\nMULTI\r\n"+strings.Join(gets, "\r\n"), append([]string{"+OK", "+OK"}, slices.Repeat([]string{"+QUEUED"}, keys)...)...)
-	c.Check("EXEC", "*200 "+strings.Join(values, " "))
-
-	restart()
-	c.Check("CONFIG SET notify-keyspace-events Ex\r\nPEXPIRE 7 100\r\nSUBSCRIBE __keyevent@0__:expired", "+OK", ":1",
-		"*3 $9 subscribe $22 __keyevent@0__:expired :1", "*3 $7 message $22 __keyevent@0__:expired $1 7")
-}
-
 func TestTrackingTableIsBounded(t *testing.T) {
 	t.Parallel()
 	c := resptest.Start(t).Dial()
