@@ -24,7 +24,7 @@ type call struct {
 
 	origin       origin
 	requestBytes int
-	inline       bool
+	inline       bool // Its quoted arguments move when it is parsed again, which Plan.Values must not.
 }
 
 // origin says on whose behalf a handler runs.

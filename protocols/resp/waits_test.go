@@ -13,6 +13,7 @@ import (
 	"kvsidecar/engine"
 	"kvsidecar/engine/disk"
 	"kvsidecar/engine/disk/simdisk"
+	"kvsidecar/protocols/resp"
 	"kvsidecar/protocols/resp/resptest"
 )
 
@@ -134,9 +135,11 @@ func TestNothingTellsOfAWriteBeforeItIsSynced(t *testing.T) {
 	awaitInfo(t, writer, "blocked_clients", "1")
 	writer.Check("MULTI\r\nPUBLISH news x\r\nSET k new\r\nRPUSH q x", "+OK", "+QUEUED", "+QUEUED", "+QUEUED")
 
-	reached, release := s.stall(simdisk.OpSync)
+	_, release := s.stall(simdisk.OpSync)
 	writer.Send("EXEC")
-	<-reached
+	resptest.Eventually(t, "the block has run", func() bool {
+		return slices.Contains(s.Resp.Operations(), resp.Operation{Name: "exec", OK: 1})
+	})
 	reader.Send("GET", "k")
 	expectSilence(t, writer, blocked, subscriber, notified, tracker, reader)
 	release()
