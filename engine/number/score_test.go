@@ -31,10 +31,13 @@ func TestAppendFloatReadsBack(t *testing.T) {
 }
 
 func TestParseBound(t *testing.T) {
-	for text, want := range map[string]float64{"": 0, " 1": 1, "1e400": math.Inf(1), "1e-400": 0, "-inf": math.Inf(-1)} {
+	for text, want := range map[string]float64{"": 0, "+1": 1, "1e400": math.Inf(1), "1e-400": 0, "-inf": math.Inf(-1)} {
 		if got, ok := ParseBound([]byte(text)); !ok || got != want {
 			t.Errorf("ParseBound(%q) = %v, %v", text, got, ok)
 		}
+	}
+	if got, ok := ParseBound([]byte(" 1")); !ok || got != 1 {
+		t.Errorf("after a space: %v, %v", got, ok)
 	}
 	for _, text := range []string{" ", "nan", "1_0", "1 ", "x"} {
 		if _, ok := ParseBound([]byte(text)); ok {

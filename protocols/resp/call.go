@@ -37,10 +37,6 @@ const (
 	fromScript
 )
 
-// key names a key of the selected database that the row did not declare. The
-// transaction must hold all keys.
-func (c *call) key(name []byte) engine.Key { return c.tx.Key(c.ns, name) }
-
 // scratch is an empty buffer for the handler's own use, good until the
 // transaction ends. Its capacity is size.
 func (c *call) scratch(size int) []byte { return c.worker.scratch(size) }

@@ -69,7 +69,7 @@ func TestSlowLog(t *testing.T) {
 	mustMatch(t, c.Do("SLOWLOG", "GET", "1"), `EVAL .* 3000 `)
 	mustMatch(t, c.Do("LATENCY", "LATEST"), `\*4 \$7 command :\d{10} :\d+ :\d+`)
 	mustMatch(t, c.Do("LATENCY", "HISTORY", "command"), `\*2 :\d{10} :\d+$`)
-	c.Check("LATENCY RESET command\r\nLATENCY HISTORY command", ":1", "*0")
+	c.Check("CONFIG SET latency-monitor-threshold 0\r\nLATENCY RESET command\r\nLATENCY HISTORY command", "+OK", ":1", "*0")
 }
 
 func TestMonitor(t *testing.T) {

@@ -118,7 +118,7 @@ func AppendFrame(dst []byte, r *bufio.Reader) ([]byte, error) {
 		if dst = append(dst, line...); err != nil {
 			return dst, err
 		}
-		if !strings.Contains("$=!*~>%|", line[:1]) {
+		if strings.IndexByte("$=!*~>%|", line[0]) < 0 {
 			continue
 		}
 		n, err := strconv.Atoi(strings.TrimSpace(line[1:]))
@@ -130,7 +130,7 @@ func AppendFrame(dst []byte, r *bufio.Reader) ([]byte, error) {
 			missing += 2*n + 1
 		case line[0] == '%':
 			missing += 2 * n
-		case strings.Contains("*~>", line[:1]):
+		case line[0] == '*', line[0] == '~', line[0] == '>':
 			missing += n
 		default:
 			start := len(dst)
