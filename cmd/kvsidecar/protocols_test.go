@@ -178,7 +178,8 @@ func TestRacingCompareAndSetHasOneWinner(t *testing.T) {
 		var winners, winner atomic.Int32
 		for i, d := range doors {
 			racers.Go(func() {
-				value, won := fmt.Sprint("w", i), false
+				value := fmt.Sprint("w", i)
+				var won bool
 				switch (i + round) % 3 {
 				case 0:
 					won = d.overRESP("SETREV", "k", value, revision)
@@ -244,7 +245,7 @@ func TestWhatTheBeyondSDKNeedsOfRESP(t *testing.T) {
 	frames := bufio.NewScanner(watch)
 	await := func(word string) {
 		for frames.Scan() && frames.Text() != word {
-			if line := frames.Text(); line != "" && strings.Contains("#,~=|", line[:1]) {
+			if line := frames.Text(); line != "" && strings.ContainsAny(line[:1], "#,~=|") {
 				t.Errorf("the SDK cannot parse %q", line)
 			}
 		}

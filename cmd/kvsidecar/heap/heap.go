@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	minHeadroomBytes = 20 << 20
+	minHeadroomBytes = 14 << 20
 	// headroomDivisor keeps the collector's work in proportion to allocation
 	// however large the heap grows.
-	headroomDivisor = 12
+	headroomDivisor = 16
 	// runtimeMinHeapBytes is the heap below which the runtime never collects.
 	// The runtime scales it by the GC percentage.
 	runtimeMinHeapBytes = 4 << 20
