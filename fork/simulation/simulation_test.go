@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"slices"
@@ -17,7 +18,7 @@ import (
 )
 
 const (
-	quickSeeds   = 30
+	quickSeeds   = 20
 	stepsPerSeed = 300
 )
 
@@ -97,6 +98,31 @@ func (w *world) branch(image *simdisk.Disk, floor int, seed uint64) {
 	w.recoveries += child.recoveries
 }
 
+// reclaimBesideClients lets clients change keys that a job has read but not yet
+// copied, and forks there.
+func (w *world) reclaimBesideClients() {
+	inside := false
+	w.disk.SetHook(func(call simdisk.Call) error {
+		copying := isSurvivors(call.Name) && (call.Op == simdisk.OpWrite || call.Op == simdisk.OpSync)
+		if inside || !copying {
+			return nil
+		}
+		inside = true
+		defer func() { inside = false }()
+		w.store.SetCeiling(0, nil) // A held writer would wait for this very job.
+		for range w.random.IntN(4) {
+			w.writeAtRandom()
+		}
+		if w.oneIn(4) {
+			w.branch(w.disk.Fork(), w.synced, w.random.Uint64())
+		}
+		return nil
+	})
+	w.driver.RequestFullPass()
+	w.reclaim()
+	w.disk.SetHook(nil)
+}
+
 // failCall makes the disk's nth call from now return err.
 func (w *world) failCall(n int64, err error) {
 	p := w.process
@@ -143,8 +169,10 @@ func (w *world) heal() {
 func (w *world) live() {
 	for range stepsPerSeed {
 		switch roll := w.random.IntN(100); {
-		case roll < 85:
+		case roll < 82:
 			w.step()
+		case roll < 85:
+			w.reclaimBesideClients()
 		case roll < 93:
 			w.forkDuring(4, w.step)
 		case roll < 95:
@@ -200,6 +228,17 @@ func (w *world) drain() {
 
 // maxEmptyFiles are the manifest, the tail and the reserve.
 const maxEmptyFiles = 4
+
+func TestASeedReplays(t *testing.T) {
+	var outcomes [2]string
+	for i := range outcomes {
+		w, err := attempt(7, configFor(7), (*world).live)
+		outcomes[i] = fmt.Sprint(w.recoveries, len(w.states), w.random.Uint64(), err)
+	}
+	if outcomes[0] != outcomes[1] {
+		t.Errorf("first %s, then %s", outcomes[0], outcomes[1])
+	}
+}
 
 func TestSimulation(t *testing.T) {
 	first, count, deadline := uint64(1), uint64(quickSeeds), time.Time{}

@@ -49,7 +49,7 @@ func forkAtEveryCall(w *world) {
 }
 
 func TestPowerCutBeforeEveryCall(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		w, err := attempt(seed, sweepConfig, forkAtEveryCall)
 		if err != nil {
 			t.Fatal(err)

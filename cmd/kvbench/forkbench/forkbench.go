@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -24,6 +25,7 @@ type Command struct {
 	Scale   float64        `default:"1" help:"Millions of keys. Every load grows with it."`
 	Rate    int64          `default:"30" help:"Megabytes a second of the paced loads; 0 is as fast as the server goes."`
 	Servers []servers.Kind `default:"kvsidecar,valkey,kvrocks" enum:"kvsidecar,valkey,redis,kvrocks" help:"The servers to measure."`
+	Match   string         `placeholder:"TEXT" help:"Run only the scenarios whose names hold this text, after the uniform overwrites that the others build on."`
 	Chart   string         `placeholder:"FILE" help:"Write an SVG chart of diverged blocks over time."`
 }
 
@@ -47,7 +49,7 @@ func (c Command) Run(ctx context.Context, out io.Writer, programs servers.Progra
 		}
 		l := &lab{programs: programs, kind: kind, dir: dir, keys: int64(c.Scale * 1e6), bytesPerSecond: c.Rate * 1e6, report: &results}
 		results.servers = append(results.servers, kind)
-		if err := errors.Join(l.run(ctx), os.RemoveAll(dir)); err != nil {
+		if err := errors.Join(l.run(ctx, c.Match), os.RemoveAll(dir)); err != nil {
 			return fmt.Errorf("%s: %w", kind, err)
 		}
 	}
@@ -72,7 +74,7 @@ type lab struct {
 
 func (l *lab) dataBytes() int64 { return l.keys * recordBytes }
 
-func (l *lab) run(ctx context.Context) error {
+func (l *lab) run(ctx context.Context, match string) error {
 	type scenario struct {
 		name string
 		run  func(context.Context) error
@@ -87,7 +89,10 @@ func (l *lab) run(ctx context.Context) error {
 			{"power cuts", l.powerCuts}, {"a full volume", l.fullVolume},
 		})
 	}
-	for _, s := range scenarios {
+	for i, s := range scenarios {
+		if i > 0 && !strings.Contains(s.name, match) {
+			continue
+		}
 		fmt.Fprintf(os.Stderr, "%s: %s\n", l.kind, s.name)
 		if err := s.run(ctx); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)

@@ -3,6 +3,7 @@ package forkbench
 import (
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -31,6 +32,7 @@ type report struct {
 }
 
 func (l *lab) record(m measure, value float64) {
+	fmt.Fprintf(os.Stderr, "  %s: "+m.format+"\n", m.name, value)
 	r := l.report
 	at := slices.IndexFunc(r.rows, func(row *row) bool { return row.name == m.name })
 	if at < 0 {

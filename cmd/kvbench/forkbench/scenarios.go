@@ -80,7 +80,7 @@ func (l *lab) readingFork(ctx context.Context) error {
 	if err := l.base.copy(mountOnly); err != nil {
 		return err
 	}
-	if err := errors.Join(mountOnly.mount(), mountOnly.unmount()); err != nil {
+	if err := errors.Join(mountOnly.mount(), mountOnly.openAnyFile(), mountOnly.unmount()); err != nil {
 		return err
 	}
 	ownBlocks, err := mountOnly.divergedBlocks(l.base)

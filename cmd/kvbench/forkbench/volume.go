@@ -51,6 +51,19 @@ func (v volume) mount() error {
 
 func (v volume) unmount() error { return command("umount", v.mountPoint()) }
 
+// openAnyFile completes a mount: ext4 records the mount point, through its
+// journal, when the first file is opened.
+func (v volume) openAnyFile() error {
+	_, files, err := v.survey()
+	for path := range files {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+			f, err := os.Open(path)
+			return errors.Join(err, f.Close())
+		}
+	}
+	return err
+}
+
 func (v volume) sync() error { return command("sync", "--file-system", v.mountPoint()) }
 
 // snapshot copies the mounted volume at one instant, unknown to its user.

@@ -1,0 +1,69 @@
+package fork_test
+
+import (
+	"bytes"
+	"errors"
+	"testing"
+	"time"
+
+	"kvsidecar/engine"
+	"kvsidecar/fork"
+)
+
+// Only the newer of two segments is reclaimed, with the record that hid the
+// older one's value.
+func TestOldValuesStayHidden(t *testing.T) {
+	for name, hide := range map[string]func(*rig){
+		"by a delete": func(r *rig) { r.remove(0, 1) },
+		"by a flush":  (*rig).flushAll,
+		"by an expired value": func(r *rig) {
+			r.check(r.trySet(0, []byte("new"), engine.SetOptions{DeadlineMs: r.nowMs.Load() + 100}))
+			r.advance(time.Second)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, fork.Limits{}, engine.Options{Manual: true})
+			r.fill(0, 10)
+			r.check(r.store.Seal())
+			hide(r)
+			r.set(10)
+			r.check(r.store.Seal())
+			if r.on(r.disk.Fork()).get(0) != nil {
+				t.Error("a restart brought it back")
+			}
+			newer := r.store.Survey().Segments[1].ID
+			_, err := r.store.Reclaim(t.Context(), engine.Job{Segments: []engine.SegmentID{newer}})
+			r.check(err)
+			if r = r.crash(); r.get(0) != nil || r.get(10) == nil {
+				t.Error("reclaim brought it back, or lost its neighbour")
+			}
+		})
+	}
+}
+
+func TestReclaimNeitherSpreadsNorHidesDamage(t *testing.T) {
+	r := newRig(t, fork.Limits{}, engine.Options{Manual: true})
+	r.fill(0, 100)
+	r.remove(50, 100)
+	r.check(r.store.Seal())
+	neighbour := r.get(1)
+	r.check(r.disk.FlipBit(r.store.Survey().Segments[0].ID.FileName(), valueBytes/2))
+	r = r.crash()
+	r.driver.RequestFullPass()
+	r.settle()
+	if ledger := r.driver.Ledger(); ledger.ReclaimedFiles != 1 {
+		t.Errorf("the segment was not reclaimed:\n%s", ledger)
+	}
+	r = r.crash()
+	k := r.key(0, true)
+	err := r.do(&engine.Plan{Keys: []engine.Key{k}}, func(tx *engine.Tx) error {
+		_, err := tx.Get(k)
+		return err
+	})
+	if !errors.Is(err, engine.ErrDamaged) || !bytes.Equal(r.get(1), neighbour) {
+		t.Errorf("the damaged key gives %v", err)
+	}
+	if r.set(0); r.crash().get(0) == nil {
+		t.Error("overwriting did not heal it")
+	}
+}
