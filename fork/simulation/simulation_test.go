@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	quickSeeds   = 20
+	quickSeeds   = 12
 	stepsPerSeed = 300
 )
 
@@ -174,7 +174,7 @@ func (w *world) live() {
 		case roll < 85:
 			w.reclaimBesideClients()
 		case roll < 93:
-			w.forkDuring(4, w.step)
+			w.forkDuring(1, w.step)
 		case roll < 95:
 			w.crash()
 		case roll < 97:

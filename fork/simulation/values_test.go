@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 
 	"kvsidecar/engine"
 	"kvsidecar/engine/collection"
@@ -44,7 +46,7 @@ func read(tx *engine.Tx, k engine.Key) (entry, error) {
 }
 
 func elementsOf(v collection.Value) (all []element) {
-	add := func(parts ...string) { all = append(all, element{text: fmt.Sprint(parts)}) }
+	add := func(parts ...string) { all = append(all, element{text: strings.Join(parts, " ")}) }
 	sort := func() { slices.SortFunc(all, func(a, b element) int { return cmp.Compare(a.text, b.text) }) }
 	switch v := v.(type) {
 	case *hash.Hash:
@@ -64,7 +66,7 @@ func elementsOf(v collection.Value) (all []element) {
 		sort()
 	case *sortedset.SortedSet:
 		for member, score := range v.Range(0, v.Len(), false) {
-			add(string(member), fmt.Sprint(score))
+			add(string(member), strconv.FormatFloat(score, 'x', -1, 64))
 		}
 	case *stream.Stream:
 		add(fmt.Sprint(v.History()))
