@@ -26,9 +26,9 @@ type batch struct {
 	// keys has one element for each of the parser's entries.
 	keys []engine.Key
 	plan engine.Plan
-	// values lists the strings that a request may write as blobs.
+	// values lists the strings that a request may write as blobs, or has read.
 	values [][]byte
-	// body collects an M reply's values while its header is written.
+	// body holds copies of the values that a y has read.
 	body []byte
 	// names spares each request the allocation of its namespace's name.
 	names map[string]engine.Namespace
@@ -104,6 +104,12 @@ func (b *batch) planFor(r *request, blobBytes int) *engine.Plan {
 		b.plan.Values = b.values
 	}
 	return &b.plan
+}
+
+// keep copies value to an offset of b.body.
+func (b *batch) keep(value []byte, offset int) []byte {
+	b.body = append(b.body[:offset], value...)
+	return b.body[offset:]
 }
 
 func (b *batch) entriesOf(r *request) []entry { return b.entries[r.first : r.first+r.count] }

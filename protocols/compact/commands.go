@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"math"
+	"slices"
 	"strconv"
 
 	"kvsidecar/engine"
@@ -108,24 +109,30 @@ func (c *command) get(k engine.Key) error {
 func (c *command) getMany(keys []engine.Key) error {
 	c.begin('M')
 	c.number(len(keys))
-	body := c.batch.body[:0]
+	values, totalBytes := c.batch.values[:0], 0
 	for _, k := range keys {
 		item, err := c.read(k)
 		if err != nil {
 			return err
 		}
-		if !item.Exists() || len(item.Value) > min(maxReplyValueBytes, maxBatchValueBytes-len(body)) {
+		if !item.Exists() || len(item.Value) > min(maxReplyValueBytes, maxBatchValueBytes-totalBytes) {
 			c.word('-')
 			continue
 		}
 		c.number(len(item.Value))
-		body = append(body, item.Value...)
 		if c.letter == 'y' {
+			item.Value = c.batch.keep(item.Value, totalBytes) // The touch may free it.
 			c.touch(k)
 		}
+		values, totalBytes = append(values, item.Value), totalBytes+len(item.Value)
 	}
-	c.end(body)
-	c.batch.body = body
+	c.end(nil)
+	c.out = slices.Grow(c.out, totalBytes)
+	for _, value := range values {
+		c.out = append(c.out, value...)
+	}
+	clear(values)
+	c.batch.values = values
 	return nil
 }
 

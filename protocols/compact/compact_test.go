@@ -228,6 +228,7 @@ func TestMalformedRequestsCloseAfterEarlierReplies(t *testing.T) {
 	} {
 		r.dial().talk("G 1\nk"+bad, "V 1\nvEn\n").expectClose()
 	}
+	r.dial().talk("A 1 T\nxF 1x\n", "OnT\nEn\n").expectClose()
 	r.dial().talk("A 1 T\nxF\n", "OnT\nEn\n").expectClose()
 	r.dial().talk("A 1 T\nxF 4294967296\n", "OnT\nEn\n").expectClose()
 	r.dial().talk("G 1\nk", "V 1\nv")

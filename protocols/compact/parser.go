@@ -68,7 +68,7 @@ type progress struct {
 	neededBytes   int // once it has
 }
 
-// parse reads the frame at the front of in.
+// parse reads the frame at the front of in into r, which must be zero.
 func (p *parser) parse(in []byte, m mode, known *progress, r *request) error {
 	if len(in) == 0 || len(in) < known.neededBytes {
 		return errIncomplete
@@ -86,7 +86,7 @@ func (p *parser) parse(in []byte, m mode, known *progress, r *request) error {
 	}
 	end += known.searchedBytes
 
-	*r = request{letter: in[0], first: len(p.entries)}
+	r.letter, r.first = in[0], len(p.entries)
 	h := header{rest: in[min(1, end):end]}
 	p.lengths = p.lengths[:0]
 	namespaceBytes := p.parseHeader(&h, m, r)
@@ -194,19 +194,18 @@ func (h *header) take(flag string) (found bool) {
 }
 
 func (h *header) number(least, most uint64) uint64 {
-	digits := h.field()
-	var n uint64
-	for _, c := range digits {
+	var n, overflow uint64
+	rest, end := h.rest, 1
+	for ; end < len(rest) && rest[end]-'0' <= 9; end++ {
 		high, low := bits.Mul64(n, 10)
-		if n = low + uint64(c-'0'); c-'0' > 9 || high != 0 || n < low {
-			h.bad = true
-			return 0
-		}
+		sum, carry := bits.Add64(low, uint64(rest[end]-'0'), 0)
+		n, overflow = sum, overflow|high|carry
 	}
-	if len(digits) == 0 || n < least || n > most {
+	if end == 1 || rest[0] != ' ' || overflow != 0 || n < least || n > most {
 		h.bad = true
 		return 0
 	}
+	h.rest = rest[end:] // Whatever reads it next insists on a space.
 	return n
 }
 
@@ -222,7 +221,7 @@ func (h *header) takeTag() uint32 {
 	start := max(bytes.LastIndexByte(h.rest, ' '), 0)
 	last := header{rest: h.rest[start:]}
 	tag := last.number(0, math.MaxUint32)
-	h.rest, h.bad = h.rest[:start], last.bad
+	h.rest, h.bad = h.rest[:start], last.bad || len(last.rest) != 0
 	return uint32(tag)
 }
 
