@@ -3,6 +3,7 @@ package health
 import (
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,6 +20,18 @@ type timings struct {
 	syncs         prometheus.Histogram
 	httpRequests  *prometheus.CounterVec
 	httpDurations *prometheus.HistogramVec
+	// httpSeries maps httpLabels to httpSeries, so labels are resolved only once.
+	httpSeries *sync.Map
+}
+
+type httpLabels struct {
+	method, route string
+	status        int
+}
+
+type httpSeries struct {
+	requests  prometheus.Counter
+	durations prometheus.Observer
 }
 
 func newTimings() timings {
@@ -26,6 +39,7 @@ func newTimings() timings {
 		return prometheus.HistogramOpts{Name: name, Help: help, Buckets: prometheus.ExponentialBuckets(smallest.Seconds(), 4, buckets)}
 	}
 	return timings{
+		httpSeries: new(sync.Map),
 		operations: prometheus.NewHistogramVec(
 			histogram("kv_op_duration_seconds", "Time to run a command, for a sample of them.", time.Microsecond, 11), []string{"op"}),
 		syncs: prometheus.NewHistogram(
@@ -47,8 +61,14 @@ func (t *timings) ObserveSync(took time.Duration) { t.syncs.Observe(took.Seconds
 
 // ObserveHTTP records one request. Method and route must come from fixed sets.
 func (t *timings) ObserveHTTP(method, route string, status int, took time.Duration) {
-	t.httpRequests.WithLabelValues(method, route, strconv.Itoa(status)).Inc()
-	t.httpDurations.WithLabelValues(method, route).Observe(took.Seconds())
+	found, ok := t.httpSeries.Load(httpLabels{method, route, status})
+	if !ok {
+		found = httpSeries{t.httpRequests.WithLabelValues(method, route, strconv.Itoa(status)), t.httpDurations.WithLabelValues(method, route)}
+		t.httpSeries.Store(httpLabels{method, route, status}, found)
+	}
+	series := found.(httpSeries)
+	series.requests.Inc()
+	series.durations.Observe(took.Seconds())
 }
 
 func (m *Monitor) newRegistry() *prometheus.Registry {

@@ -284,6 +284,16 @@ func TestFlushDeletesEachLiveKey(t *testing.T) {
 	}
 }
 
+func TestFlushOfMoreThanABacklogEndsPrefixStreams(t *testing.T) {
+	r := start(t, feed.Options{BacklogBytes: 200})
+	r.run("set a 1", "set b 2", "set c 3")
+	byPrefix := r.watch(feed.Request{}).expect("set a 1", "set b 2", "set c 3", "ready")
+	byKey := r.watch(keys("c")).expect("set c 3", "ready")
+	r.run("flush")
+	byPrefix.expectEnd(feed.ErrLagged)
+	byKey.expect("del c")
+}
+
 func TestSwapEndsStreams(t *testing.T) {
 	r := start(t, feed.Options{})
 	before := r.run("set k 1")

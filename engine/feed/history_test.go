@@ -59,6 +59,25 @@ func TestResumeSpansAnExpiry(t *testing.T) {
 	r.watch(since(first, "slow")).expect("del slow", "ready")
 }
 
+func TestResumeResetsWhenAnExpiryCannotBeTold(t *testing.T) {
+	r := start(t, feed.Options{})
+	first := r.run("set lock a 5")
+	r.pass(6)
+	r.run("collection lock")
+	r.watch(since(first, "lock")).expect("del lock", "ready")
+	r.restart()
+	r.watch(since(first, "lock")).expect("reset", "del lock", "ready")
+
+	second := r.run("set lease a 5")
+	for i := range 40 {
+		r.run(fmt.Sprint("set ", strings.Repeat("k", 64<<10), i, " v 50"))
+	}
+	r.pass(6)
+	r.watch(since(second, "lease")).expect("del lease", "ready")
+	r.pass(50)
+	r.watch(since(second, "lease")).expect("reset", "del lease", "ready")
+}
+
 func TestResumeAfterAnExpiredKeyWasReclaimed(t *testing.T) {
 	r := start(t, feed.Options{})
 	r.run("set lock a 5")

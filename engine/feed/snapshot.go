@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"kvsidecar/engine"
+	"kvsidecar/engine/internal/latch"
 )
 
 const (
@@ -87,7 +88,7 @@ func (c *catchUp) sendPrefixState() error {
 // fill makes one pass over the matching keys.
 func (c *catchUp) fill(w *window) error {
 	walk := walk{ns: c.ns, prefix: []byte(c.names[0])}
-	for !walk.done {
+	for ; !walk.done; latch.Yield() {
 		if len(walk.prefix) > 0 {
 			select {
 			case <-c.store().Order(c.ns):
