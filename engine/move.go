@@ -152,6 +152,7 @@ func (m *mover) examineClosely(e *footerEntry) {
 	case at.entry.Used() && s.sparedBytes < s.log.LogBytes.Load()/sparedShare+s.opts.SegmentBytes/2:
 		s.sparedBytes += m.plan(&e.record, sources)
 	default:
+		s.unsavedEvictions.Store(true)
 		tx.vanish(&at, EventEvicted)
 		at.shard.evicted++
 		m.evicted++

@@ -67,6 +67,8 @@ type reclaimer struct {
 	reclaimRuns, reclaimedFiles atomic.Int64
 	// sparedBytes is what eviction has copied, and belongs to reclaimMu.
 	sparedBytes int64
+	// unsavedEvictions is set from an eviction until the commit that makes it last.
+	unsavedEvictions atomic.Bool
 
 	foldMu sync.Mutex
 	folds  []foldRequest
@@ -158,6 +160,9 @@ func (s *Store) commit(emptied []SegmentID) (freedBytes int64, err error) {
 		freedBytes, files, err = s.log.Checkpoint(func() manifest.Catalog { return s.catalog.Load().snapshot() })
 		return err
 	})
+	if err == nil {
+		s.unsavedEvictions.Store(false)
+	}
 	for i := 0; i < len(corpses) && err == nil; i++ {
 		var bytes int64
 		if bytes, err = s.blobs.Remove(corpses[i]); bytes > 0 {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"kvsidecar/engine"
+	"kvsidecar/engine/disk/simdisk"
 	"kvsidecar/fork"
 )
 
@@ -65,5 +66,24 @@ func TestReclaimNeitherSpreadsNorHidesDamage(t *testing.T) {
 	}
 	if r.set(0); r.crash().get(0) == nil {
 		t.Error("overwriting did not heal it")
+	}
+}
+
+func TestDeleteOutlastsAnEvictionThatACrashUndoes(t *testing.T) {
+	r := newRig(t, fork.Limits{}, engine.Options{Manual: true})
+	r.fill(0, 10)
+	r.check(r.store.Seal())
+	r.disk.SetHook(func(call simdisk.Call) error {
+		if call.Op == simdisk.OpWrite && call.Name == "manifest" {
+			return errors.ErrUnsupported
+		}
+		return nil
+	})
+	result, err := r.store.Reclaim(t.Context(), engine.Job{Segments: []engine.SegmentID{r.store.Survey().Segments[0].ID}, Evict: true})
+	if err == nil || result.EvictedKeys != 10 {
+		t.Fatalf("%+v, %v", result, err)
+	}
+	if r.remove(0, 1); r.crash().get(0) != nil {
+		t.Error("the deleted key is back")
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -169,7 +170,7 @@ func (p *process) kill() *simdisk.Disk {
 
 // tolerate lets an error pass only if the disk has given cause.
 func (p *process) tolerate(what string, err error) (ok bool) {
-	if err != nil && (!p.faulty.Load() || errors.Is(err, engine.ErrDamaged) && !p.readsFail.Load() && !p.doomed.Load()) {
+	if err != nil && (!p.faulty.Load() || errors.Is(err, engine.ErrDamaged) && !p.readsFail.Load() && p.store.Health().Failed == nil) {
 		violate("%s: %w", what, err)
 	}
 	return err == nil
@@ -238,7 +239,9 @@ func (w *world) noteEvictions() {
 		violate("%v was evicted", w.evicted)
 	}
 	for _, n := range w.evicted {
-		delete(w.begin(), n)
+		e := w.latest()[n]
+		e.evicted = true
+		w.begin().put(n, e)
 	}
 	w.evicted = nil
 }
@@ -277,6 +280,8 @@ func (w *world) recover(d *simdisk.Disk, floor int) (*process, int) {
 	if err != nil {
 		violate("after recovery: %w", err)
 	}
+	w.states[at] = maps.Clone(w.states[at])
+	maps.Copy(w.states[at], got)
 	p.store.Tick()
 	if p.driver.Step() || d.Counters().Mutations > 0 {
 		violate("starting and reading changed the directory")
