@@ -19,7 +19,7 @@ import (
 type meteredServer struct {
 	*resptest.Server
 	*resptest.Conn
-	t      *testing.T
+	t      testing.TB
 	disk   *simdisk.Disk
 	skipMs atomic.Int64
 }
