@@ -21,7 +21,7 @@ func BenchmarkStalls(b *testing.B) {
 		{"zset", "ZADD big <n> <n>", "ZINCRBY big 0.5 <n>", "ZCARD"},
 	} {
 		b.Run(c.name, func(b *testing.B) {
-			server := resptest.Start(b, resptest.Options{Threads: 1, Engine: engine.Options{Shards: 1, Limits: engine.Limits{CacheBytes: 256 << 20}}})
+			server := resptest.Start(b, resptest.Options{Threads: 1, Reclaim: usualReclaim, Engine: engine.Options{Shards: 1, Limits: engine.Limits{CacheBytes: 256 << 20}}})
 			s := &meteredServer{t: b, Server: server, Conn: server.Dial()}
 			send := func(templates string, first, count int) {
 				commands := strings.Split(templates, ";")

@@ -12,6 +12,7 @@ import (
 	"kvsidecar/engine"
 	"kvsidecar/engine/disk"
 	"kvsidecar/engine/disk/simdisk"
+	"kvsidecar/fork"
 	"kvsidecar/protocols/resp/resptest"
 )
 
@@ -24,10 +25,13 @@ type meteredServer struct {
 	skipMs atomic.Int64
 }
 
+// usualReclaim copies and folds, as the default settings do.
+var usualReclaim = fork.Limits{SealedThreshold: 4}
+
 func startMetered(t *testing.T, opts engine.Options) *meteredServer {
 	s := &meteredServer{t: t, disk: simdisk.New(1)}
 	opts.Clock = func() time.Time { return time.Now().Add(time.Duration(s.skipMs.Load()) * time.Millisecond) }
-	s.Server = resptest.Start(t, resptest.Options{Engine: opts, OpenDir: func() (disk.Dir, error) {
+	s.Server = resptest.Start(t, resptest.Options{Engine: opts, Reclaim: usualReclaim, OpenDir: func() (disk.Dir, error) {
 		s.disk = s.disk.Restart()
 		return s.disk, nil
 	}})
