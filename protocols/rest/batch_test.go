@@ -79,8 +79,8 @@ func FuzzBatchDecoder(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		ops, err := decoder.decode(bytes.Clone(body), func(int) error { return nil })
 		if err != nil {
-			if e := translate(err); e.status != 400 || !json.Valid(e.appendJSON(nil)) {
-				t.Fatalf("refused with %d %s", e.status, e.appendJSON(nil))
+			if e := translate(err); e.status != 400 || !json.Valid(e.toJSON()) {
+				t.Fatalf("refused with %d %s", e.status, e.toJSON())
 			}
 			return
 		}

@@ -38,7 +38,7 @@ func (c *conn) extendDeadlines(by time.Duration) {
 // unparsableReply answers a request that net/http would not pass on.
 var unparsableReply = func() []byte {
 	body := invalid("malformed HTTP request, a broken %%XX escape in the path, or more than %d bytes of headers",
-		maxHeaderBytes).appendJSON(nil)
+		maxHeaderBytes).toJSON()
 	return fmt.Appendf(nil, "HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\n"+
 		"Content-Length: %d\r\nConnection: close\r\n\r\n%s", len(body), body)
 }()

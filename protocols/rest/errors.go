@@ -105,8 +105,8 @@ func atIndex(err error, index int) *apiError {
 	return &e
 }
 
-func (e *apiError) appendJSON(dst []byte) []byte {
-	dst = e.appendFields(append(dst, `{"error":{`...))
+func (e *apiError) toJSON() []byte {
+	dst := e.appendFields([]byte(`{"error":{`))
 	if e.hint != "" {
 		dst = appendString(append(dst, `,"hint":`...), e.hint)
 	}
@@ -128,5 +128,5 @@ func (c *call) fail(err error) {
 		err = unsettled
 	}
 	e := translate(err)
-	c.write(e.status, typeJSON, e.appendJSON(nil))
+	c.write(e.status, typeJSON, e.toJSON())
 }

@@ -105,13 +105,13 @@ func (op *operation) engineKey(c *call) engine.Key {
 func (c *call) run(op *operation, k engine.Key, keep keeper) (outcome, error) {
 	c.keys[0] = k
 	c.plan = engine.Plan{Keys: c.keys[:], Bytes: len(op.key) + len(op.value) + len(op.meta)}
-	switch {
-	case op.verb == verbSet:
+	switch op.verb {
+	case verbSet:
 		c.values[0] = op.value
 		c.plan.Access, c.plan.Values = engine.Grows, c.values[:]
-	case op.verb == verbIncr:
+	case verbIncr:
 		c.plan.Access = engine.Grows
-	case op.verb == verbDelete, op.verb == verbExpire:
+	case verbDelete, verbExpire:
 		c.plan.Access = engine.Writes
 	}
 	tx, err := c.begin()
