@@ -17,7 +17,7 @@ test:
 
 # The packages in which goroutines share state.
 test-race:
-	go test -race -short ./engine ./engine/disk/... ./fork ./health ./systemd ./protocols/loop ./protocols/resp ./protocols/rest ./protocols/compact
+	go test -race -short ./engine ./engine/feed ./engine/disk/... ./fork ./health ./systemd ./protocols/loop ./protocols/resp ./protocols/rest ./protocols/compact
 
 lint:
 	go vet -tags packages,apps ./...
