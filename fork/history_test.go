@@ -3,6 +3,7 @@ package fork_test
 import (
 	"bytes"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,5 +86,29 @@ func TestDeleteOutlastsAnEvictionThatACrashUndoes(t *testing.T) {
 	}
 	if r.remove(0, 1); r.crash().get(0) != nil {
 		t.Error("the deleted key is back")
+	}
+}
+
+func TestWritesGoOnAfterATornGroupOrphansAWholeBlob(t *testing.T) {
+	r := newRig(t, fork.Limits{}, engine.Options{Manual: true})
+	values := [][]byte{r.value(blobBytes), r.value(blobBytes)}
+	var blobs []string
+	r.disk.SetHook(func(call simdisk.Call) error {
+		if call.Op == simdisk.OpCreate && strings.HasSuffix(call.Name, ".blob") {
+			blobs = append(blobs, call.Name)
+		}
+		return nil
+	})
+	keys := []engine.Key{r.key(0, false), r.key(1, false)}
+	r.check(r.do(&engine.Plan{Keys: keys, Access: engine.Grows, Values: values, Bytes: 2 * blobBytes}, func(tx *engine.Tx) error {
+		_, first := tx.Set(keys[0], values[0], engine.SetOptions{})
+		_, second := tx.Set(keys[1], values[1], engine.SetOptions{})
+		return errors.Join(first, second)
+	}))
+	left := r.disk.Restart()
+	r.check(left.Remove(blobs[1]))
+	r = r.on(left)
+	if r.set(2); r.crash().get(0) != nil {
+		t.Error("half of the group is there")
 	}
 }

@@ -221,7 +221,9 @@ func (r *Recovery) syncRecovered() error {
 		}
 	}
 	if len(parts) == 0 {
-		return nil
+		// A torn group's whole blobs are orphans, which no later sync would find.
+		_, err := l.cfg.Blobs.Sync()
+		return err
 	}
 	l.dirDirty.Store(true)
 	defer l.DirtiedBlocks.Store(0)
