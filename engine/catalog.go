@@ -163,10 +163,7 @@ func (tx *Tx) rebindEverywhere(bindings ...binding) Seq {
 }
 
 func (c *catalog) crowded(limit int) bool {
-	if c.byName[System] != nil {
-		limit++
-	}
-	return len(c.spaces) >= limit
+	return len(c.spaces) > limit || len(c.spaces) == limit && c.byName[System] == nil
 }
 
 // makeRoomFor sees to it that the namespaces of keys can be created, forgetting

@@ -13,7 +13,9 @@ import (
 // committer keeps the manifest.
 type committer struct {
 	commitMu sync.Mutex
-	// manifestBytes is where its whole entries end. It changes with provisionMu
+	// manifestMu is held for any change to the file.
+	manifestMu sync.Mutex
+	// manifestBytes is where its whole entries end. It changes with manifestMu
 	// and mu held too.
 	manifestBytes int64
 	// manifestSuspect is set when what follows them, or they themselves, cannot
@@ -152,9 +154,14 @@ func (l *Log) sortedFiles() []*file {
 }
 
 func (l *Log) writeManifest(state *manifest.State, deaths manifest.Deaths) error {
-	// The provisioner would compete for the reserve's space, and for the name.
-	l.provisionMu.Lock()
-	defer l.provisionMu.Unlock()
+	// On a tight volume the provisioner would compete for the last space. Otherwise
+	// it must go on, or writers would run out of segments during these syncs.
+	if _, free, err := l.cfg.Dir.Space(); err != nil || free < 4*l.allocationBytes() {
+		l.provisionMu.Lock()
+		defer l.provisionMu.Unlock()
+	}
+	l.manifestMu.Lock()
+	defer l.manifestMu.Unlock()
 	var needed int64
 	for id, bytes := range l.listedBytes {
 		if state.Has(id) {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"kvsidecar/engine/disk"
-	"kvsidecar/engine/internal/manifest"
 	"kvsidecar/engine/internal/segment"
 )
 
@@ -257,15 +256,8 @@ func (l *Log) replenish(urgent bool) error {
 
 func (l *Log) setAside() error {
 	l.mu.Lock()
-	needManifest, needReserve := l.manifest == nil, l.reserveBytes == 0
+	needReserve := l.reserveBytes == 0
 	l.mu.Unlock()
-	if needManifest {
-		f, err := l.allocate(manifest.FileName, l.SlackBytes())
-		if err != nil {
-			return err
-		}
-		l.update(func() { l.manifest, l.manifestAllocated = f, WholePages(l.SlackBytes()) })
-	}
 	if err := l.keepSpare(); err != nil {
 		return err
 	}

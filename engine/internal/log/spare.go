@@ -1,6 +1,9 @@
 package log
 
-import "kvsidecar/engine/internal/segment"
+import (
+	"kvsidecar/engine/internal/manifest"
+	"kvsidecar/engine/internal/segment"
+)
 
 // spareBytes are set aside beyond the manifest's end, for when deletes have
 // filled the reserve on a full volume. A quarter then becomes a short segment,
@@ -13,6 +16,17 @@ func (l *Log) missingSpareLocked() int64 {
 }
 
 func (l *Log) keepSpare() error {
+	if !l.manifestMu.TryLock() {
+		return nil // Reclaim provisions again after its commit.
+	}
+	defer l.manifestMu.Unlock()
+	if l.manifest == nil {
+		f, err := l.allocate(manifest.FileName, l.SlackBytes())
+		if err != nil {
+			return err
+		}
+		l.update(func() { l.manifest, l.manifestAllocated = f, WholePages(l.SlackBytes()) })
+	}
 	l.mu.Lock()
 	missing, allocated := l.missingSpareLocked(), l.manifestAllocated
 	l.mu.Unlock()
@@ -33,6 +47,8 @@ func (l *Log) shortBytes() int64 { return WholePages(l.spareBytes() / 4) }
 
 // newShortSegment makes a segment out of the spare space.
 func (l *Log) newShortSegment(id segment.ID) (*file, error) {
+	l.manifestMu.Lock()
+	defer l.manifestMu.Unlock()
 	keep := l.manifestAllocated - l.shortBytes()
 	if _, free, err := l.cfg.Dir.Space(); err == nil && free < l.shortBytes() && keep >= l.manifestBytes+l.spareBytes()/2+l.SlackBytes() {
 		if err := l.manifest.Truncate(l.manifestBytes); err != nil {

@@ -50,12 +50,36 @@ type Run []byte
 
 // NewRun encodes offsets, which it sorts.
 func NewRun(offsets []uint32) Run {
-	slices.Sort(offsets)
+	sortOffsets(offsets)
 	run, last := make(Run, 0, 2*len(offsets)), uint32(0)
 	for _, offset := range offsets {
 		run, last = binary.AppendUvarint(run, uint64(offset-last)), offset
 	}
 	return run
+}
+
+// sortOffsets is a radix sort. Every overwrite passes through here, and comparing
+// took a twentieth of a SET's time.
+func sortOffsets(offsets []uint32) {
+	if len(offsets) < 256 {
+		slices.Sort(offsets)
+		return
+	}
+	from, to := offsets, make([]uint32, len(offsets))
+	for shift := 0; shift < 32; shift += 8 {
+		var starts [257]int
+		for _, offset := range from {
+			starts[int(byte(offset>>shift))+1]++
+		}
+		for digit := range 256 {
+			starts[digit+1] += starts[digit]
+		}
+		for _, offset := range from {
+			to[starts[byte(offset>>shift)]] = offset
+			starts[byte(offset>>shift)]++
+		}
+		from, to = to, from
+	}
 }
 
 // Each visits the offsets in order.

@@ -37,6 +37,17 @@ func TestTheLastWholeEntryCounts(t *testing.T) {
 	}
 }
 
+func TestALongRunComesBackInOrder(t *testing.T) {
+	var want, got []uint32
+	for i := range uint32(5000) {
+		want = append(want, i*0x9e3779b1)
+	}
+	NewRun(slices.Clone(want)).Each(func(offset uint32) { got = append(got, offset) })
+	if slices.Sort(want); !slices.Equal(got, want) {
+		t.Error("the offsets differ")
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	f.Add(Encode(sample(5), Deaths{1: {NewRun([]uint32{900, 12})}})[frameBytes:])
 	f.Fuzz(func(t *testing.T, payload []byte) {
