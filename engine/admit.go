@@ -92,6 +92,12 @@ func (s *Store) obstacle(grows bool) error {
 	if wait {
 		return ErrWait
 	}
+	if err != nil {
+		// Reclaim cannot mend a failed log, so nobody may wait for it to.
+		if _, failure := s.log.Released(); failure != nil {
+			return err
+		}
+	}
 	if !grows {
 		if err != nil && s.deletesWait.Load() && errors.Is(err, ErrFull) {
 			return errHeld

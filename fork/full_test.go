@@ -194,3 +194,21 @@ func TestDeletesThatUseUpTheReserveDoNotStrandTheStore(t *testing.T) {
 	r.remove(0, refused)
 	r.awaitWrite(refused)
 }
+
+func TestEvictingWritersDoNotWaitForAFailedLog(t *testing.T) {
+	r := newRig(t, fork.Limits{WhenFull: fork.Evict}, engine.Options{Manual: true})
+	r.set(0)
+	r = r.crash()
+	r.disk.SetHook(func(call simdisk.Call) error {
+		if call.Op != simdisk.OpRead {
+			return syscall.ENOSPC
+		}
+		return nil
+	})
+	if err := r.tryRemove(0); err == nil {
+		t.Fatal("the first write succeeded")
+	}
+	if err := r.trySet(1, nil, engine.SetOptions{}); !errors.Is(err, engine.ErrFull) {
+		t.Errorf("the next one ended in %v", err)
+	}
+}
