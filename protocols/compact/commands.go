@@ -75,20 +75,14 @@ func (c *command) deadlineMs() int64 {
 	return nowMs + int64(c.ttlSeconds)*1000
 }
 
-// read returns a string. The protocol has no word for a collection, so to a
-// read that is a miss.
-func (c *command) read(k engine.Key) (engine.Item, error) {
-	item, err := c.tx.Get(k)
-	if err != nil && errors.Is(err, engine.ErrWrongType) {
-		return engine.Item{}, nil
-	}
-	return item, err
-}
+// readFailed judges the error of a Get. The protocol has no word for a
+// collection, so to a read that is a miss.
+func readFailed(err error) bool { return err != nil && !errors.Is(err, engine.ErrWrongType) }
 
 func (c *command) get(k engine.Key) error {
-	item, err := c.read(k)
+	item, err := c.tx.Get(k)
 	switch {
-	case err != nil:
+	case readFailed(err):
 		return err
 	case !item.Exists():
 		c.status('N')
@@ -111,8 +105,8 @@ func (c *command) getMany(keys []engine.Key) error {
 	c.number(len(keys))
 	values, totalBytes := c.batch.values[:0], 0
 	for _, k := range keys {
-		item, err := c.read(k)
-		if err != nil {
+		item, err := c.tx.Get(k)
+		if readFailed(err) {
 			return err
 		}
 		if !item.Exists() || len(item.Value) > min(maxReplyValueBytes, maxBatchValueBytes-totalBytes) {
@@ -148,9 +142,12 @@ func (c *command) matchesDigest(k engine.Key) (bool, error) {
 	if !c.hasDigest {
 		return true, nil
 	}
-	item, err := c.read(k)
+	item, err := c.tx.Get(k)
+	if readFailed(err) {
+		return false, err
+	}
 	sum := sha256.Sum256(item.Value)
-	return item.Exists() && digest(sum[:]) == c.digest, err
+	return item.Exists() && digest(sum[:]) == c.digest, nil
 }
 
 func (c *command) set(k engine.Key) error {

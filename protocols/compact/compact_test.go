@@ -120,6 +120,7 @@ func TestUntagged(t *testing.T) {
 		"i 0 1 1\nu", "T\n",
 		"k 0 1 3 A\nuBob", "N\n",
 		"x 0 1 3bc51062973c458d5a6f2d8d64a02324\nu", "D\n",
+		"S 1 107\nl"+strings.Repeat("v", 107)+"G 1\nl", "S\nV 107\n"+strings.Repeat("v", 107),
 		"S 2 0\n\n\x00", "S\n",
 		"G 2\n\n\x00", "V 0\n",
 		"D 2\n\n\x00", "D\n",

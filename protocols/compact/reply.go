@@ -17,7 +17,13 @@ func (r *reply) begin(letter byte) { r.out = append(r.out, letter) }
 
 func (r *reply) word(letter byte) { r.out = append(r.out, ' ', letter) }
 
-func (r *reply) number(n int) { r.out = strconv.AppendInt(append(r.out, ' '), int64(n), 10) }
+func (r *reply) number(n int) {
+	if n >= 100 && n < 1000 { // Many lengths are, and strconv is quick only below 100.
+		r.out = append(r.out, ' ', byte('0'+n/100), byte('0'+n/10%10), byte('0'+n%10))
+		return
+	}
+	r.out = strconv.AppendInt(append(r.out, ' '), int64(n), 10)
+}
 
 // ttl adds the seconds left, if there is a deadline.
 func (r *reply) ttl(tx *engine.Tx, deadlineMs int64) {
