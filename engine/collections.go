@@ -9,7 +9,8 @@ import (
 // Collection returns the value of a key of that type, or nil if it is missing.
 // To change it, pass Journal to its methods and then call Save.
 func (tx *Tx) Collection(k Key, t Type) (collection.Value, error) {
-	at := tx.lookUp(&k)
+	var at slot
+	tx.lookUp(&at, &k)
 	if at.entry == nil {
 		return nil, nil
 	}
@@ -42,7 +43,8 @@ func (tx *Tx) Save(k Key, v collection.Value, event Event) {
 	keep(&journal.Changes, changes)
 	journal.ClientBytes = 0
 
-	at := tx.find(&k)
+	var at slot
+	tx.locate(&at, &k)
 	was, same := at.typ(), false
 	if at.entry != nil && cache.Holds(at.entry) {
 		_, o := at.shard.cache.Peek(at.entry)
@@ -60,10 +62,10 @@ func (tx *Tx) Save(k Key, v collection.Value, event Event) {
 		tx.cacheObject(&at, object{collection: v})
 	case tx.foldNow(&at, v.EncodedBytes(), len(changes)):
 		tx.putCollection(&at, v, at.shard.deadlineMs(at.entry))
-		at.shard.cache.Resize(at.entry, v.MemoryBytes())
+		at.shard.cache.Resize(at.entry, footprint(v))
 	default:
 		tx.writeCollection(&at, v, &segment.Record{Kind: segment.Change, Type: uint8(was), DeadlineMs: at.shard.deadlineMs(at.entry), Body: changes})
-		at.shard.cache.Resize(at.entry, v.MemoryBytes())
+		at.shard.cache.Resize(at.entry, footprint(v))
 	}
 	at.shard.clientBytes += int64(len(k.Name) + clientBytes)
 	tx.emit(&at, Changed, event, was)

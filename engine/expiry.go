@@ -108,7 +108,7 @@ func (tx *Tx) expireFields(at *slot, v collection.Expiring) {
 	}
 	if n := v.Expire(tx.nowMs); n > 0 {
 		at.shard.expiredFields += int64(n)
-		at.shard.cache.Resize(at.entry, v.MemoryBytes())
+		at.shard.cache.Resize(at.entry, footprint(v))
 		if wanted, _ := tx.interest(&at.key); wanted {
 			tx.nextSeq()
 			tx.emit(at, Changed, eventFieldsExpired, TypeHash)

@@ -75,8 +75,16 @@ func (s *Store) relocate(ctx context.Context, plan func(*mover) error) error {
 	return m.adopt(footer)
 }
 
+// pause gives way to the loops, unless they are about to be held for want of this job.
+func (m *mover) pause() {
+	s := m.store
+	if c := s.ceiling.Load(); c == nil || c.bytes == 0 || s.diskBytes()+s.opts.SegmentBytes/2 < c.bytes {
+		s.pause()
+	}
+}
+
 func (m *mover) interrupted() error {
-	m.store.pause()
+	m.pause()
 	if m.store.closed.Load() {
 		return ErrClosed
 	}
@@ -95,12 +103,13 @@ func (m *mover) evacuate(ids []SegmentID) error {
 		m.runEnds = map[index.Ref][]uint32{}
 		// Spaces are never revived, and these records' were all created by now.
 		spaces, seen := s.catalog.Load(), 0
+		known := s.log.KnownDead(id)
 		var sp *space
 		walkErr := footer.Walk(func(r *segment.Record, place segment.Place) bool {
 			if sp == nil || sp.id != r.Space {
 				sp = spaces.byID(r.Space)
 			}
-			if sp != nil && r.Kind.OfValue() {
+			if sp != nil && r.Kind.OfValue() && !known.Has(place) {
 				batch.add(sp, r, place)
 			}
 			if seen++; m.bytes >= stepBytes {
@@ -280,7 +289,7 @@ func (m *mover) adopt(footer segment.Footer) error {
 		}
 		sh.Unlock()
 		if next++; next%stepRecords == 0 {
-			s.pause()
+			m.pause()
 		}
 	}}
 	defer batch.flush()

@@ -48,6 +48,11 @@ type Session struct {
 	nowMicros int64
 	clockUses int
 
+	// upcoming are the batch's entries whose values have yet to be prefetched,
+	// from nextUpcoming on.
+	upcoming     []index.Ref
+	nextUpcoming int
+
 	// The last namespace that was looked up, and where.
 	lastCatalog *catalog
 	lastNS      Namespace
@@ -91,45 +96,6 @@ func (s *Session) space(ns Namespace) *space {
 		s.lastCatalog, s.lastNS, s.lastSpace = c, ns, c.byName[ns]
 	}
 	return s.lastSpace
-}
-
-// Prefetch readies the session for a batch of transactions on these keys. A
-// lookup is three dependent cache misses; made step by step for many keys at
-// once, they overlap. It takes no lock.
-func (s *Session) Prefetch(keys []Key) {
-	store := s.store
-	s.nowMicros, s.clockUses = store.opts.Clock().UnixMicro(), len(keys)
-	if len(keys) < 2 || store.closed.Load() {
-		return
-	}
-	var (
-		tables  [prefetchWindow]*index.Table
-		entries [prefetchWindow]*index.Entry
-	)
-	for len(keys) > 0 {
-		batch := keys[:min(len(keys), prefetchWindow)]
-		keys = keys[len(batch):]
-		for i := range batch {
-			k := &batch[i]
-			tables[i] = nil
-			if sp := s.space(k.NS); sp != nil {
-				tables[i] = &sp.tables[k.hash&uint64(len(sp.tables)-1)]
-				tables[i].PrefetchBucket(k.hash)
-			}
-		}
-		for i := range batch {
-			entries[i] = nil
-			if tables[i] != nil {
-				entries[i] = tables[i].PrefetchEntry(batch[i].hash, len(batch[i].Name))
-			}
-		}
-		for _, e := range entries[:len(batch)] {
-			if e != nil {
-				store.pool.Prefetch(e)
-			}
-		}
-		s.prefetchCollections(batch, entries[:len(batch)])
-	}
 }
 
 // Begin starts a transaction, which End must finish. With an error, nothing has

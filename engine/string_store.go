@@ -9,12 +9,21 @@ import (
 
 // Get reads a string. A missing key gives the zero Item.
 func (tx *Tx) Get(k Key) (Item, error) {
-	at := tx.lookUp(&k)
+	var at slot
+	tx.lookUp(&at, &k)
 	value, meta, err := tx.stringAt(&at)
 	if err != nil {
 		return Item{}, err
 	}
 	return Item{at.shard.info(at.entry), value, meta}, nil
+}
+
+// Value is Get for the many reads that want nothing else.
+func (tx *Tx) Value(k *Key) (value []byte, found bool, err error) {
+	var at slot
+	tx.lookUp(&at, k)
+	value, _, err = tx.stringAt(&at)
+	return value, at.entry != nil, err
 }
 
 func (tx *Tx) stringAt(at *slot) (value, meta []byte, err error) {
@@ -73,7 +82,8 @@ func (tx *Tx) Set(k Key, value []byte, opts SetOptions) (_ Seq, err error) {
 	if int64(len(value)) > tx.store.limits.Load().MaxValueBytes {
 		return 0, ErrTooLarge
 	}
-	at := tx.find(&k)
+	var at slot
+	tx.locate(&at, &k)
 	if err := opts.check(&at); err != nil {
 		return 0, err
 	}
@@ -135,7 +145,8 @@ const smallStringBytes = 128
 // as needed, and returns its new length. The key must be loaded. Only the patch
 // is logged, so the cost does not depend on the string's size.
 func (tx *Tx) Patch(k Key, offset int, data []byte, event Event) (int, error) {
-	at := tx.find(&k)
+	var at slot
+	tx.locate(&at, &k)
 	value, meta, err := tx.stringAt(&at)
 	if err != nil {
 		return 0, err

@@ -178,22 +178,31 @@ func (s *slot) typ() Type {
 }
 
 // find looks a key up, and removes it first if it has expired.
-func (tx *Tx) find(k *Key) slot {
-	s := slot{key: *k, shard: tx.store.shardOf(k.hash), space: tx.session.space(k.NS)}
-	if tx.shards&s.shard.alone() == 0 {
+func (tx *Tx) find(k *Key) (at slot) {
+	tx.locate(&at, k)
+	return at
+}
+
+// locate is find for the hot paths. It fills in the slot field by field, as the
+// processor stalls on copying a struct that has just been written.
+func (tx *Tx) locate(at *slot, k *Key) {
+	session, sh := tx.session, tx.store.shardOf(k.hash)
+	if tx.shards&sh.alone() == 0 {
 		panic("engine: a key that the plan did not declare")
 	}
-	tx.see(s.shard.unrevised)
-	if s.space == nil {
-		return s
+	session.prefetchValue()
+	sp := session.space(k.NS)
+	at.key.NS, at.key.Name, at.key.hash, at.shard, at.space = k.NS, k.Name, k.hash, sh, sp
+	tx.see(sh.unrevised)
+	if sp == nil {
+		return
 	}
-	if s.entry = s.table().Find(k.Name, k.hash); s.entry != nil {
-		tx.see(s.entry.Revision())
-		if tx.expired(s.entry) {
-			tx.expire(&s)
+	if at.entry = sp.tables[sh.number].Find(k.Name, k.hash); at.entry != nil {
+		tx.see(at.entry.Revision())
+		if tx.expired(at.entry) {
+			tx.expire(at)
 		}
 	}
-	return s
 }
 
 func (tx *Tx) expired(e *index.Entry) bool {
@@ -201,18 +210,16 @@ func (tx *Tx) expired(e *index.Entry) bool {
 	return deadlineMs != 0 && deadlineMs < tx.nowMs
 }
 
-// lookUp is find for a client's read.
-func (tx *Tx) lookUp(k *Key) slot {
-	s := tx.find(k)
-	switch {
+// lookUp is locate for a client's read.
+func (tx *Tx) lookUp(at *slot, k *Key) {
+	switch tx.locate(at, k); {
 	case !tx.reading:
-	case s.entry != nil:
-		s.shard.keyHits++
+	case at.entry != nil:
+		at.shard.keyHits++
 	default:
-		s.shard.keyMisses++
+		at.shard.keyMisses++
 		tx.announce(k, EventMiss)
 	}
-	return s
 }
 
 func (sh *shard) info(e *index.Entry) Info {
@@ -224,6 +231,7 @@ func (sh *shard) info(e *index.Entry) Info {
 
 // Info never reads the disk.
 func (tx *Tx) Info(k Key) Info {
-	s := tx.lookUp(&k)
-	return s.shard.info(s.entry)
+	var at slot
+	tx.lookUp(&at, &k)
+	return at.shard.info(at.entry)
 }

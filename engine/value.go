@@ -48,7 +48,7 @@ func cloneMeta(meta []byte) []byte { return append([]byte(nil), meta...) }
 func (tx *Tx) cacheObject(at *slot, o object) {
 	switch c := &at.shard.cache; {
 	case o.collection != nil:
-		c.PutObject(at.entry, o, o.collection.MemoryBytes(), true, tx.nowMs)
+		c.PutObject(at.entry, o, footprint(o.collection), true, tx.nowMs)
 	case fitsInline(o.text.value, o.text.meta):
 		c.Put(at.entry, o.text.value)
 	default:
@@ -146,3 +146,7 @@ func (s *Store) assemble(from *recipe, read func(i int, r *segment.Record) error
 	}
 	return o, nil
 }
+
+// footprint is what a collection costs the process. Collections grow and go in
+// many sizes, which leaves about a quarter as much again unused in the Go heap.
+func footprint(v collection.Value) int { return v.MemoryBytes() / 4 * 5 }

@@ -31,13 +31,13 @@ func init() {
 }
 
 // replyValue writes the string at k, or a null, and reports which.
-func (c *call) replyValue(k engine.Key) (found bool, err error) {
-	item, err := c.tx.Get(k)
+func (c *call) replyValue(k *engine.Key) (found bool, err error) {
+	value, found, err := c.tx.Value(k)
 	switch {
 	case err != nil:
 		return false, err
-	case item.Exists():
-		c.out.Bulk(item.Value)
+	case found:
+		c.out.Bulk(value)
 		return true, nil
 	}
 	c.out.Null()
@@ -45,14 +45,14 @@ func (c *call) replyValue(k engine.Key) (found bool, err error) {
 }
 
 func cmdGet(c *call) error {
-	_, err := c.replyValue(c.keys[0])
+	_, err := c.replyValue(&c.keys[0])
 	return err
 }
 
 func cmdMGet(c *call) error {
 	c.out.Array(len(c.keys))
 	for i := range c.keys {
-		if _, err := c.replyValue(c.keys[i]); err != nil {
+		if _, err := c.replyValue(&c.keys[i]); err != nil {
 			if !errors.Is(err, engine.ErrWrongType) {
 				return err
 			}
@@ -64,7 +64,7 @@ func cmdMGet(c *call) error {
 
 func cmdGetDel(c *call) error {
 	c.tx.Reading(true)
-	found, err := c.replyValue(c.keys[0])
+	found, err := c.replyValue(&c.keys[0])
 	if found {
 		c.tx.Delete(c.keys[0])
 	}
@@ -80,7 +80,7 @@ func cmdGetEx(c *call) error {
 		}
 	}
 	c.tx.Reading(true)
-	found, err := c.replyValue(c.keys[0])
+	found, err := c.replyValue(&c.keys[0])
 	c.tx.Reading(false)
 	if !found {
 		return err

@@ -6,6 +6,7 @@ package latch
 import (
 	"runtime"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -98,10 +99,23 @@ func (a *Alarm) ringing() <-chan struct{} {
 	return *a.bell.Load()
 }
 
+// quantum is how long background work runs before it yields. Each yield costs it
+// the rest of a time slice, so with a much shorter one it could not keep up.
+const quantum = 800 * time.Microsecond
+
+var (
+	started   = time.Now()
+	yieldedAt atomic.Int64
+)
+
 // Yield lets an event loop that shares this CPU run. Background work calls it
 // between small steps, holding no latch, since the kernel would otherwise let it
 // keep the CPU for a whole time slice of several milliseconds.
 func Yield() {
+	if time.Since(started)-time.Duration(yieldedAt.Load()) < quantum {
+		return
+	}
 	runtime.Gosched()
 	_, _, _ = unix.Syscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	yieldedAt.Store(int64(time.Since(started)))
 }

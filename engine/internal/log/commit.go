@@ -30,6 +30,7 @@ type committer struct {
 	manifestInherited int64
 	lastSurvivors     segment.ID
 	historyFrom       segment.Seq
+	hinted            int // Files with hints.
 }
 
 func (l *Log) resume(contents *manifest.Contents, fileBytes int64) {
@@ -62,6 +63,7 @@ func (l *Log) Bury(places []segment.Place, save bool) {
 			continue
 		}
 		f.deadBytes += int64(place.Bytes)
+		l.hintLocked(f, place)
 		if save {
 			f.unsaved = append(f.unsaved, place.Offset)
 		}
@@ -75,7 +77,10 @@ func (l *Log) Retire(ids []segment.ID) {
 	defer l.mu.Unlock()
 	for _, id := range ids {
 		f := l.file(id)
-		f.retired, f.unsaved = true, nil
+		if f.hints != nil {
+			l.hinted--
+		}
+		f.retired, f.unsaved, f.hints = true, nil, nil
 		if !id.Survivors() {
 			l.historyFrom = max(l.historyFrom, f.newest)
 		}

@@ -112,6 +112,7 @@ type file struct {
 	deadBytes         int64
 	// unsaved are the offsets of dead records that the manifest lacks.
 	unsaved []uint32
+	hints   DeadHints
 	// retired files are no longer part of the store, and go with the next commit.
 	retired bool
 }
