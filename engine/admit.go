@@ -89,7 +89,7 @@ var errHeld = errors.New("waiting for reclaim")
 // obstacle is what stands in a write's way: nil, ErrWait, errHeld or a refusal.
 func (s *Store) obstacle(grows bool) error {
 	wait, err := s.log.Admit(grows)
-	if wait {
+	if wait || grows && s.braking.Load() {
 		return ErrWait
 	}
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 
 const (
 	// stepBytes of records are copied, or stepRecords looked up, between pauses.
-	stepBytes   = 128 << 10
+	stepBytes   = 64 << 10
 	stepRecords = 512
 	// Eviction may copy one part in sparedShare of what clients have logged.
 	sparedShare = 12
@@ -60,6 +60,7 @@ type plannedCopy struct {
 // relocate writes what plan finds to a new segment, and moves the index there.
 func (s *Store) relocate(ctx context.Context, plan func(*mover) error) error {
 	m := &mover{store: s, ctx: ctx, session: s.NewSession(nil), out: s.log.NewSurvivors()}
+	m.batch.Warm = true
 	defer m.out.Abandon()
 	defer s.log.Flush() // Releases the events of expiry and eviction.
 	if err := plan(m); err != nil {
@@ -75,16 +76,8 @@ func (s *Store) relocate(ctx context.Context, plan func(*mover) error) error {
 	return m.adopt(footer)
 }
 
-// pause gives way to the loops, unless they are about to be held for want of this job.
-func (m *mover) pause() {
-	s := m.store
-	if c := s.ceiling.Load(); c == nil || c.bytes == 0 || s.diskBytes()+s.opts.SegmentBytes/2 < c.bytes {
-		s.pause()
-	}
-}
-
 func (m *mover) interrupted() error {
-	m.pause()
+	m.store.pace()
 	if m.store.closed.Load() {
 		return ErrClosed
 	}
@@ -289,7 +282,7 @@ func (m *mover) adopt(footer segment.Footer) error {
 		}
 		sh.Unlock()
 		if next++; next%stepRecords == 0 {
-			m.pause()
+			m.store.pace()
 		}
 	}}
 	defer batch.flush()

@@ -53,6 +53,7 @@ func (s *Session) Prefetch(keys []Key) {
 			switch {
 			case e == nil:
 			case Type(e.Type()) == TypeString && len(s.upcoming) < maxUpcoming:
+				store.pool.Touch(e)
 				s.upcoming = append(s.upcoming, store.entries.Ref(e))
 			default:
 				store.pool.Prefetch(e)

@@ -67,6 +67,8 @@ type reclaimer struct {
 	reclaimRuns, reclaimedFiles atomic.Int64
 	// sparedBytes is what eviction has copied, and belongs to reclaimMu.
 	sparedBytes int64
+	pacer
+	brake
 	// unsavedEvictions is set from an eviction until the commit that makes it last.
 	unsavedEvictions atomic.Bool
 
@@ -127,6 +129,8 @@ func (s *Store) Reclaim(ctx context.Context, job Job) (result JobResult, err err
 	if err := s.log.Prepare(); err != nil {
 		return result, err
 	}
+	s.reclaiming.Store(true)
+	defer s.reclaiming.Store(false)
 	copiedBefore := s.log.CompactionBytes.Load()
 	defer func() { result.CopiedBytes = s.log.CompactionBytes.Load() - copiedBefore }()
 

@@ -27,7 +27,7 @@ func (s *Store) recover() error {
 	s.blobs = blob.Open(s.opts.Dir, entries, parallel)
 	found, err := log.Locate(log.Config{
 		Dir: s.opts.Dir, Blobs: s.blobs, SegmentBytes: s.opts.SegmentBytes, Alarm: s.alarm, Manual: s.opts.Manual,
-		Changed: s.logChanged, Trouble: s.reportOnce, Fatal: s.opts.Fatal,
+		Changed: s.logChanged, AtLeisure: s.atLeisure, Trouble: s.reportOnce, Fatal: s.opts.Fatal,
 		Synced: func(took time.Duration) { (*s.onSync.Load())(took) },
 	}, entries)
 	if err != nil {

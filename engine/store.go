@@ -142,6 +142,7 @@ func (s *Store) SetKey(k *Key, ns Namespace, name []byte, load bool) {
 func (s *Store) Flush() {
 	s.log.Flush()
 	s.watchGrowth()
+	s.brakeIfOutrun()
 }
 
 // Released is the Seq up to which replies may leave. With an error, those beyond

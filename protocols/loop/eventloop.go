@@ -15,8 +15,8 @@ import (
 // Replies go out in batches, each costing one write of the log. Sending before
 // the turn is over lets the first clients work while the rest are served.
 const (
-	batchConns = 16
-	batchBytes = 32 << 10
+	batchConns = 32
+	batchBytes = 256 << 10
 )
 
 const (

@@ -89,6 +89,14 @@ func (p *Pool) Prefetch(e *index.Entry) {
 	}
 }
 
+// Touch prefetches only the start of e's value, and with it the address
+// translation, which is the part of a miss that stalls a later Prefetch.
+func (p *Pool) Touch(e *index.Entry) {
+	if handle := e.Cached; handle >= firstHandle {
+		offheap.Prefetch(unsafe.Pointer(p.item(handle)), 1)
+	}
+}
+
 // item precedes a string's bytes, or the handle of an object.
 type item struct {
 	owner  index.Ref // 0 once the item is dead.

@@ -10,6 +10,9 @@ import (
 	"kvsidecar/engine/internal/segment"
 )
 
+// shrinkBytes is how much of a retired segment is freed in one step.
+const shrinkBytes = 4 << 20
+
 // committer keeps the manifest.
 type committer struct {
 	commitMu sync.Mutex
@@ -54,11 +57,13 @@ func (l *Log) noteListed(deaths manifest.Deaths) {
 func (l *Log) Bury(places []segment.Place, save bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	var f *file
+	var recent [256]*file
 	for _, place := range places {
-		if f == nil || f.id != place.Segment {
-			f = l.file(place.Segment)
+		slot := &recent[uint8(place.Segment)]
+		if *slot == nil || (*slot).id != place.Segment {
+			*slot = l.file(place.Segment)
 		}
+		f := *slot
 		if f == nil || f.retired {
 			continue
 		}
@@ -116,6 +121,10 @@ func (l *Log) Checkpoint(catalog func() manifest.Catalog) (freedBytes int64, fre
 		return 0, 0, err
 	}
 	for _, f := range retired {
+		// Freeing a segment's cached pages in one call takes milliseconds of CPU.
+		for size := f.bytes - shrinkBytes; size > 0 && l.cfg.AtLeisure(); size -= shrinkBytes {
+			_ = f.io().Truncate(size) // Whatever is left goes with the file.
+		}
 		if err := RemoveIfPresent(l.cfg.Dir, f.id.FileName()); err != nil {
 			return freedBytes, freedFiles, err
 		}

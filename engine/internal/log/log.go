@@ -58,9 +58,12 @@ type Config struct {
 	// Changed is called, with no lock held, when Admit may answer differently
 	// or reclaim may have work.
 	Changed func()
-	Synced  func(took time.Duration)
-	Trouble func(error)
-	Fatal   func(error)
+	// AtLeisure comes between the steps of a Checkpoint, and says whether to go on
+	// taking small ones.
+	AtLeisure func() bool
+	Synced    func(took time.Duration)
+	Trouble   func(error)
+	Fatal     func(error)
 }
 
 // Counters say what the log has done since it was opened.

@@ -24,6 +24,10 @@ func (l *Log) TryRead(place segment.Place, buf []byte, r *segment.Record) bool {
 
 // Batch is the outcome of Read. It may be used again, which reuses its memory.
 type Batch struct {
+	// Warm says that the records are likely to be in the page cache, from where
+	// the caller's own thread reads them soonest.
+	Warm bool
+
 	places []segment.Place
 	readOf []int32 // For each place, the read that covers it.
 	order  []int32
@@ -71,7 +75,13 @@ func (l *Log) Read(places []segment.Place, b *Batch) {
 		b.reads = append(b.reads, disk.Read{File: f.io(), Offset: int64(span.Offset), Buf: rest[:span.Bytes]})
 		rest = rest[span.Bytes:]
 	}
-	l.cfg.Dir.ReadBatch(b.reads)
+	cold := b.reads
+	for b.Warm && len(cold) > 0 && cold[0].File.TryReadAt(cold[0].Buf, cold[0].Offset) {
+		cold = cold[1:]
+	}
+	if len(cold) > 0 {
+		l.cfg.Dir.ReadBatch(cold)
+	}
 }
 
 // Record checks and decodes the record at the i'th place. It fails if reclaim
