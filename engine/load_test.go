@@ -208,8 +208,7 @@ func (r *rig) setField(name, field, value string) {
 	}, k))
 }
 
-func (r *rig) links(name string) (links int) {
-	k := r.key(name)
+func (r *rig) links(k Key) (links int) {
 	r.must(r.do(0, func(tx *Tx) error {
 		at := tx.find(&k)
 		links = len(at.recipe().places)
@@ -235,12 +234,12 @@ func TestLongChainsAreShortened(t *testing.T) {
 					r.set("other", strings.Repeat("x", c.gapBytes), SetOptions{})
 				}
 			}
-			if r.Survey().FoldBytes == 0 || r.links("h") < fields/2 {
-				t.Fatalf("no fold waits for a chain of %d", r.links("h"))
+			if r.Survey().FoldBytes == 0 || r.links(r.key("h")) < fields/2 {
+				t.Fatalf("no fold waits for a chain of %d", r.links(r.key("h")))
 			}
 			_, err := r.Reclaim(t.Context(), Job{Fold: true})
-			if r.must(err); r.links("h") > 2 || r.Survey().FoldBytes != 0 {
-				t.Errorf("%d links are left", r.links("h"))
+			if r.must(err); r.links(r.key("h")) > 2 || r.Survey().FoldBytes != 0 {
+				t.Errorf("%d links are left", r.links(r.key("h")))
 			}
 			r.setField("h", "last", "change")
 			r.audit()

@@ -20,7 +20,7 @@ func BenchmarkMixed(b *testing.B) {
 	if err != nil {
 		b.Fatal(err)
 	}
-	defer store.Close() //nolint:errcheck // The directory is thrown away.
+	defer store.Close()
 	names := make([]byte, 0, keys*16)
 	for i := range keys {
 		names = append(names, numbered(i)...)

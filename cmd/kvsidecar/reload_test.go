@@ -37,7 +37,8 @@ func TestTheSettingsFileIsFollowedHoweverItIsReplaced(t *testing.T) {
 	writeFile(t, in("v1/kv.env"), "\ufeffKV_MAX_VALUE_BYTES = \"2KB\"\r\nKV_MAX_CONNS=60\r\nKV_DATABASES=4\r\n")
 	s.AwaitLog("reloaded", 1)
 	s.AwaitLog("some changes need a restart: settings=KV_DATABASES", 1)
-	if err := client.Set(t.Context(), "k", make([]byte, 3000), 0).Err(); err == nil {
+	// The refusal closes its connection, so that one must not return to the pool in use.
+	if err := s.Client(redis.Options{}).Set(t.Context(), "k", make([]byte, 3000), 0).Err(); err == nil {
 		t.Error("a value past the new limit was stored")
 	}
 	requireConfig(t, client, "maxclients", "50")

@@ -85,7 +85,7 @@ func attempt(seed uint64, c config, fn func(*world)) (w *world, err error) {
 	defer func() {
 		switch cause := recover().(type) {
 		case nil:
-			w.process.kill()
+			w.kill()
 		case violation:
 			err = fmt.Errorf("seed %d: %w", seed, cause.error)
 		default:

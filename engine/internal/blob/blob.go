@@ -215,7 +215,7 @@ func (s *Store) read(ref segment.BlobRef) ([]byte, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	defer f.Close() //nolint:errcheck // It was only read.
+	defer f.Close()
 	value, err := log.ReadAll(s.dir, f, ref.Bytes)
 	if errors.Is(err, io.ErrUnexpectedEOF) || err == nil && blake3.Sum256(value) != ref.Hash {
 		return nil, fmt.Errorf("%w in %s: its contents do not match its name", segment.ErrDamaged, name)

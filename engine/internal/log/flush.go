@@ -48,12 +48,14 @@ func (l *Log) Flush() {
 		err = l.flushLocked(false)
 	}
 	l.flushMu.Unlock()
-	if err != nil {
+	// The failures of the last two show in Released.
+	switch {
+	case err != nil:
 		l.troubled(err)
-	} else if l.cfg.Manual && l.firstWriteWaits.Load() {
-		_ = l.finishFirstWrite() // The failure shows in Released.
-	} else if l.cfg.Manual && l.always.Load() {
-		_ = l.sync() // The failure shows in Released.
+	case l.cfg.Manual && l.firstWriteWaits.Load():
+		_ = l.finishFirstWrite()
+	case l.cfg.Manual && l.always.Load():
+		_ = l.sync()
 	}
 	l.release()
 }

@@ -8,7 +8,7 @@ func TestFreedPagesAreReusedLowestFirstAndReturnedToTheKernel(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer arena.Close() //nolint:errcheck // The test is over.
+	defer arena.Close()
 	first := func(page Page) *byte { return (*byte)(arena.At(uintptr(page) * pageBytes)) }
 	for want := Page(1); want <= pages; want++ {
 		if page := arena.Take(); page != want {
