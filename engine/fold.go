@@ -111,7 +111,8 @@ func (m *mover) foldOne(request foldRequest, served map[segment.Place]bool) erro
 	e := footerEntry{space: request.space, key: s.Key("", request.name, request.whole)}
 	sh := s.shardOf(e.key.hash)
 	sh.Lock()
-	at := e.slot(s)
+	var at slot
+	e.locate(s, &at)
 	wanted := at.entry != nil && sh.chainOf(at.entry) != nil && sh.chainOf(at.entry).queued
 	if wanted {
 		sh.chainOf(at.entry).queued = false

@@ -123,7 +123,8 @@ func (m *mover) evacuate(ids []SegmentID) error {
 func (m *mover) examine(e *footerEntry) {
 	sh := m.store.shardOf(e.key.hash)
 	sh.Lock()
-	at := e.slot(m.store)
+	var at slot
+	e.locate(m.store, &at)
 	sources := m.liveRecords(&at, e)
 	if sources != nil && !m.evict && at.entry.DeadlineMs() == 0 {
 		m.plan(&e.record, sources)
@@ -143,7 +144,8 @@ func (m *mover) examineClosely(e *footerEntry) {
 		return // The store is closed, so the job will not be committed.
 	}
 	defer tx.End()
-	at := e.slot(s)
+	var at slot
+	e.locate(s, &at)
 	sources := m.liveRecords(&at, e)
 	switch {
 	case sources == nil:
@@ -272,7 +274,8 @@ func (m *mover) adopt(footer segment.Footer) error {
 	batch := footerBatch{store: s, handle: func(e *footerEntry) {
 		sh := s.shardOf(e.key.hash)
 		sh.Lock()
-		if at := e.slot(s); at.entry != nil && s.replace(&at, m.origins[next], e) {
+		var at slot
+		if e.locate(s, &at); at.entry != nil && s.replace(&at, m.origins[next], e) {
 			sh.liveBytes += int64(e.place.Bytes)
 			if m.evict {
 				at.entry.ClearUsed()

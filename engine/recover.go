@@ -133,7 +133,8 @@ func (r *replay) visit(record *segment.Record, place segment.Place) {
 
 func (r *replay) apply(e *footerEntry) {
 	s, record := r.store, &e.record
-	at := e.slot(s)
+	var at slot
+	e.locate(s, &at)
 	pending := func() pendingKey {
 		return pendingKey{at.space, s.entries.Ref(at.entry), uint8(at.shard.number), record.Kind}
 	}

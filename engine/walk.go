@@ -8,7 +8,8 @@ import (
 // their keys overlap. Recovery and reclaim both walk footers through it.
 type footerBatch struct {
 	store   *Store
-	entries []footerEntry
+	entries [footerBatchEntries]footerEntry
+	count   int
 	names   []byte
 	// handle is given each entry, with no lock held.
 	handle func(*footerEntry)
@@ -26,32 +27,34 @@ const footerBatchEntries = 32
 func (b *footerBatch) add(sp *space, r *segment.Record, place segment.Place) {
 	start := len(b.names)
 	b.names = append(b.names, r.Key...)
-	b.entries = append(b.entries, footerEntry{record: *r, place: place, space: sp})
-	e := &b.entries[len(b.entries)-1]
-	e.record.Key = b.names[start:]
-	e.key = b.store.Key("", e.record.Key, false)
+	// Field by field, for the reason that Tx.locate gives.
+	e, head := &b.entries[b.count], &b.entries[b.count].record
+	head.Kind, head.Type, head.Damaged, head.Notes, head.Seq, head.Space = r.Kind, r.Type, r.Damaged, r.Notes, r.Seq, r.Space
+	head.DeadlineMs, head.VanishMs, head.Blob, head.Key = r.DeadlineMs, r.VanishMs, r.Blob, b.names[start:]
+	e.place, e.space = place, sp
+	b.store.SetKey(&e.key, "", head.Key, false)
 	sp.tables[b.store.shardOf(e.key.hash).number].PrefetchBucket(e.key.hash)
-	if len(b.entries) == footerBatchEntries {
+	if b.count++; b.count == footerBatchEntries {
 		b.flush()
 	}
 }
 
 func (b *footerBatch) flush() {
-	for i := range b.entries {
+	for i := range b.count {
 		e := &b.entries[i]
 		e.space.tables[b.store.shardOf(e.key.hash).number].PrefetchEntry(e.key.hash, len(e.key.Name))
 	}
-	for i := range b.entries {
+	for i := range b.count {
 		b.handle(&b.entries[i])
 	}
-	b.entries, b.names = b.entries[:0], b.names[:0]
+	b.count, b.names = 0, b.names[:0]
 }
 
-// slot finds the entry's key, expired or not. It needs the lock of its shard.
-func (e *footerEntry) slot(s *Store) slot {
-	at := slot{key: e.key, shard: s.shardOf(e.key.hash), space: e.space}
+// locate finds the entry's key, expired or not. It needs the lock of its shard.
+func (e *footerEntry) locate(s *Store, at *slot) {
+	at.key.Name, at.key.Load, at.key.hash = e.key.Name, e.key.Load, e.key.hash
+	at.shard, at.space = s.shardOf(e.key.hash), e.space
 	if !e.space.dropped {
 		at.key.NS, at.entry = e.space.name, at.table().Find(e.key.Name, e.key.hash)
 	}
-	return at
 }

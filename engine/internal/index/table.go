@@ -251,7 +251,8 @@ func (t *Table) freeDirectory() {
 // PrefetchEntry it needs no lock: a race only makes the hint useless.
 func (t *Table) PrefetchBucket(hash uint64) {
 	if d := t.directory.Load(); d != nil {
-		offheap.Prefetch(unsafe.Pointer(&t.bucketsFor(d, hash)[homeOf(hash)]), 1)
+		// In a well-filled page a search often goes on to the next bucket.
+		offheap.Prefetch(unsafe.Pointer(&t.bucketsFor(d, hash)[homeOf(hash)]), 2*unsafe.Sizeof(bucket{}))
 	}
 }
 

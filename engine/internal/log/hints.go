@@ -8,9 +8,9 @@ import (
 
 const (
 	// No two records of hintUnit or more start within the same unit.
-	hintUnit = 64
+	hintUnit = 32
 	// maxHinted bounds the hints of default segments to 4 MiB.
-	maxHinted = 128
+	maxHinted = 64
 )
 
 // DeadHints has a bit for some of a segment's dead records. Most of what reclaim
