@@ -132,7 +132,11 @@ func (s *Store) release(sh *shard, e *index.Entry, reuse bool) {
 	sh.kill(x.base)
 	sh.kill(x.retime)
 	if c := x.chain; c != nil {
-		sh.deaths = append(sh.deaths, c.changes...)
+		if cap(c.changes) > keptChanges {
+			sh.deadChains = append(sh.deadChains, c.changes)
+		} else {
+			sh.deaths = append(sh.deaths, c.changes...)
+		}
 		sh.liveBytes -= c.bytes
 		if c.blob != nil {
 			s.blobs.Release(c.blob)

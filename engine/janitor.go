@@ -2,6 +2,7 @@ package engine
 
 import (
 	"math"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -89,9 +90,9 @@ func (s *Store) tick() (nextMs int64) {
 	)
 	for i := range s.shards {
 		sh := &s.shards[i]
+		s.bury(sh)
 		sh.Lock()
 		nowMs := s.opts.Clock().UnixMilli()
-		s.buryLocked(sh, true)
 		chainBytes += sh.extensionBytes()
 		timers := sh.fieldTimers != nil && sh.fieldTimers.Len() > 0
 		due = due[:0]
@@ -159,11 +160,14 @@ func (s *Store) discard() {
 func (s *Store) discardSome(sh *shard, table *index.Table) (gone bool) {
 	sh.Lock()
 	defer sh.Unlock()
-	s.buryLocked(sh, true)
-	defer s.buryLocked(sh, false)
-	return table.Discard(func(e *index.Entry) {
+	deaths, chains := len(sh.deaths), len(sh.deadChains)
+	gone = table.Discard(func(e *index.Entry) {
 		sh.cache.Drop(e)
 		s.release(sh, e, false)
 		sh.keys--
 	})
+	s.log.WriteOff(sh.deaths[deaths:])
+	s.log.WriteOff(sh.deadChains[chains:]...)
+	sh.deaths, sh.deadChains = sh.deaths[:deaths], slices.Delete(sh.deadChains, chains, len(sh.deadChains))
+	return gone
 }

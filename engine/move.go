@@ -332,17 +332,21 @@ func (s *Store) replace(at *slot, from origin, e *footerEntry) bool {
 }
 
 func (sh *shard) replaceChanges(c *chain, from, to int, with ...segment.Place) {
-	for _, place := range c.changes[from:to] {
-		sh.kill(place)
+	old := c.changes
+	for _, place := range old[from:to] {
 		c.bytes -= int64(place.Bytes)
+		sh.liveBytes -= int64(place.Bytes)
 	}
 	for _, place := range with {
 		c.bytes += int64(place.Bytes)
 	}
-	c.loose = min(c.loose, int32(len(c.changes)-to))
-	changes := slices.Replace(c.changes, from, to, with...)
-	if cap(changes) > keptChanges+2*len(changes) {
-		changes = slices.Clone(changes)
+	c.loose = min(c.loose, int32(len(old)-to))
+	// Copy whichever is less, what goes or what stays.
+	if 2*(to-from) > len(old) && cap(old) > keptChanges {
+		sh.deadChains = append(sh.deadChains, old[from:to])
+		sh.setChanges(c, slices.Concat(old[:from], with, old[to:]))
+	} else {
+		sh.deaths = append(sh.deaths, old[from:to]...)
+		sh.setChanges(c, slices.Replace(old, from, to, with...))
 	}
-	sh.setChanges(c, changes)
 }

@@ -11,7 +11,7 @@ import (
 const (
 	nap = time.Millisecond
 	// A burst is longer when writers are nearing the ceiling.
-	calmBurst, hurriedBurst = 300 * time.Microsecond, 1200 * time.Microsecond
+	calmBurst, hurriedBurst = 600 * time.Microsecond, 2 * time.Millisecond
 )
 
 // pacer belongs to reclaimMu.

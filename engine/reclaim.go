@@ -85,8 +85,8 @@ func (s *Store) Survey() Survey {
 	var clientBytes int64
 	for i := range s.shards {
 		sh := &s.shards[i]
+		s.bury(sh)
 		sh.Lock()
-		s.buryLocked(sh, true)
 		clientBytes += sh.clientBytes
 		sh.Unlock()
 	}

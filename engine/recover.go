@@ -127,7 +127,7 @@ func (r *replay) visit(record *segment.Record, place segment.Place) {
 	if r.recent != nil {
 		r.batch.add(r.recent, record, place)
 	} else if record.Kind.OfValue() {
-		r.store.log.Bury([]segment.Place{place}, false)
+		r.store.log.WriteOff([]segment.Place{place})
 	}
 }
 

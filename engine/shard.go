@@ -27,6 +27,10 @@ type shard struct {
 	extensions handles.Table[extension]
 	// deaths are records that have been superseded, until the log is told.
 	deaths []segment.Place
+	// deadChains are more of them, handed over whole because they are long.
+	deadChains [][]segment.Place
+	// spareDeaths belongs to the store's buryMu.
+	spareDeaths []segment.Place
 	// fieldTimers say when the next field of each hash expires.
 	fieldTimers *btree.BTreeG[fieldTimer]
 
@@ -73,20 +77,23 @@ func (sh *shard) alone() shardSet { return 1 << (sh.number & (maxShards - 1)) }
 
 func (s *Store) allShards() shardSet { return 1<<len(s.shards) - 1 }
 
-// buryLocked tells the log of the shard's deaths. Doing so under the lock keeps
-// the deaths of one key together.
-func (s *Store) buryLocked(sh *shard, save bool) {
-	s.log.Bury(sh.deaths, save)
-	if sh.deaths = sh.deaths[:0]; cap(sh.deaths) > 1<<20/len(s.shards) {
-		sh.deaths = nil
+// bury tells the log of a shard's deaths. They are taken all at once, which keeps
+// those of one key together, and worked through without the shard's lock.
+func (s *Store) bury(sh *shard) {
+	s.buryMu.Lock()
+	defer s.buryMu.Unlock()
+	sh.Lock()
+	deaths, chains := sh.deaths, sh.deadChains
+	sh.deaths, sh.deadChains = sh.spareDeaths, nil
+	sh.Unlock()
+	s.log.Bury(append(chains, deaths)...)
+	if sh.spareDeaths = deaths[:0]; cap(deaths) > 1<<17/len(s.shards) {
+		sh.spareDeaths = nil
 	}
 }
 
 func (s *Store) buryAll() {
 	for i := range s.shards {
-		sh := &s.shards[i]
-		sh.Lock()
-		s.buryLocked(sh, true)
-		sh.Unlock()
+		s.bury(&s.shards[i])
 	}
 }

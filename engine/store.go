@@ -40,6 +40,9 @@ type Store struct {
 	historian
 	statistics
 
+	// buryMu comes before any shard's lock.
+	buryMu sync.Mutex
+
 	sessions   sync.Pool
 	background sync.WaitGroup
 }

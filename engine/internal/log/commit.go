@@ -16,6 +16,8 @@ const shrinkBytes = 4 << 20
 // committer keeps the manifest.
 type committer struct {
 	commitMu sync.Mutex
+	// buryMu keeps a commit from saving only a part of one Bury.
+	buryMu sync.Mutex
 	// manifestMu is held for any change to the file.
 	manifestMu sync.Mutex
 	// manifestBytes is where its whole entries end. It changes with manifestMu
@@ -53,8 +55,26 @@ func (l *Log) noteListed(deaths manifest.Deaths) {
 
 // Bury takes note of records that are dead. Whatever superseded them has been
 // committed, and all the deaths that one transaction caused in a key come at once.
-// Those of a flushed namespace need not be saved: the catalog rules them out.
-func (l *Log) Bury(places []segment.Place, save bool) {
+func (l *Log) Bury(lists ...[]segment.Place) {
+	l.buryMu.Lock()
+	defer l.buryMu.Unlock()
+	l.noteDeaths(lists, true)
+}
+
+// WriteOff is Bury for the records of a flushed namespace. They need not be saved,
+// as the catalog rules them out.
+func (l *Log) WriteOff(lists ...[]segment.Place) { l.noteDeaths(lists, false) }
+
+func (l *Log) noteDeaths(lists [][]segment.Place, save bool) {
+	const perStep = 4096
+	for _, places := range lists {
+		for some := range slices.Chunk(places, perStep) {
+			l.noteSomeDeaths(some, save)
+		}
+	}
+}
+
+func (l *Log) noteSomeDeaths(places []segment.Place, save bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var recent [256]*file
@@ -137,6 +157,8 @@ func (l *Log) Checkpoint(catalog func() manifest.Catalog) (freedBytes int64, fre
 }
 
 func (l *Log) capture(catalog func() manifest.Catalog) (state manifest.State, unsaved map[segment.ID][]uint32, retired []*file) {
+	l.buryMu.Lock()
+	defer l.buryMu.Unlock()
 	l.order.Lock()
 	defer l.order.Unlock()
 	state.Catalog = catalog()

@@ -7,7 +7,7 @@
 // syncing and sealing files run on two goroutines of the log's own. Opening and
 // reading change nothing on disk: even a torn tail waits for the first write.
 //
-// Locks are taken in this order: commitMu, syncMu or provisionMu, manifestMu,
+// Locks are taken in this order: commitMu, buryMu or syncMu or provisionMu, manifestMu,
 // flushMu, order, mu.
 package log
 
