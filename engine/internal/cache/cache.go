@@ -70,7 +70,10 @@ func (p *Pool) SetCapacity(bytes int64) {
 }
 
 func (p *Pool) divide() {
-	p.share.Store((p.capacity.Load() - min(p.outsizeBytes.Load(), p.outsizeAllowance())) / p.shards)
+	queued := p.capacity.Load() - min(p.outsizeBytes.Load(), p.outsizeAllowance())
+	// The partly used pages at the ends of the queues add up over many shards.
+	queued -= min(queued/4, (p.shards-1)*3*pageBytes)
+	p.share.Store(queued / p.shards)
 }
 
 // HeapBytes is about what the caches hold on the Go heap, and how much of that
