@@ -8,6 +8,7 @@ import (
 	"kvsidecar/engine/collection"
 	"kvsidecar/engine/internal/cache"
 	"kvsidecar/engine/internal/segment"
+	"kvsidecar/engine/internal/varint"
 )
 
 // object is a value on the Go heap. Exactly one field is set.
@@ -70,7 +71,7 @@ func (tx *Tx) value(at *slot) ([]byte, *object, error) {
 // A change to a string is a series of patches: offset, length, bytes.
 
 func appendPatch(dst []byte, offset int, data []byte) []byte {
-	return collection.AppendBytes(binary.AppendUvarint(dst, uint64(offset)), data)
+	return varint.AppendBytes(binary.AppendUvarint(dst, uint64(offset)), data)
 }
 
 // patched overwrites value at offset, after padding it with zeros if it is short.
@@ -86,7 +87,7 @@ func patched(value []byte, offset int, data []byte) []byte {
 const maxStringBytes = 512 << 20
 
 func (t *text) apply(patches []byte) error {
-	r := collection.NewReader(patches)
+	r := varint.NewReader(patches)
 	for r.More() {
 		if offset, data := r.UpTo(maxStringBytes), r.Bytes(); r.OK() {
 			t.value = patched(t.value, offset, data)

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"kvsidecar/engine/internal/segment"
+	"kvsidecar/engine/internal/varint"
 )
 
 const (
@@ -67,8 +68,8 @@ func (v *vanished) mayHold(k *Key) bool {
 // each visits the keys that vanished from a space, in order.
 func (v *vanished) each(id segment.SpaceID, visit func(seq Seq, name []byte)) {
 	for _, list := range v.lists {
-		for c := (segment.Cursor{Rest: list.entries}); len(c.Rest) > 0; {
-			seq, space, name := Seq(c.Uvarint()), segment.SpaceID(c.Uvarint()), c.Bytes(c.Length())
+		for c := varint.NewReader(list.entries); c.More(); {
+			seq, space, name := Seq(c.Uint()), segment.SpaceID(c.Uint()), c.Bytes()
 			if space == id {
 				visit(seq, name)
 			}

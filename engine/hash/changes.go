@@ -6,6 +6,7 @@ import (
 
 	"kvsidecar/engine/collection"
 	"kvsidecar/engine/internal/packed"
+	"kvsidecar/engine/internal/varint"
 	"kvsidecar/engine/sortedset"
 )
 
@@ -47,9 +48,9 @@ func (h *Hash) Prefetch() { h.fields.Prefetch() }
 // Apply implements collection.Value.
 func (h *Hash) Apply(changes []byte) error {
 	h.fields.Expect(len(changes))
-	r := collection.NewReader(changes)
+	r := varint.NewReader(changes)
 	for r.More() {
-		switch op, field := r.Op(), r.Bytes(); op {
+		switch op, field := r.Byte(), r.Bytes(); op {
 		case opSet:
 			if value := r.Bytes(); r.OK() {
 				h.Set(nil, field, value)

@@ -6,6 +6,7 @@ import (
 
 	"kvsidecar/engine/collection"
 	"kvsidecar/engine/internal/packed"
+	"kvsidecar/engine/internal/varint"
 )
 
 const (
@@ -31,9 +32,9 @@ func (l *List) Prefetch() { l.elements.Prefetch() }
 // Apply implements collection.Value.
 func (l *List) Apply(changes []byte) error {
 	l.elements.Expect(len(changes))
-	r := collection.NewReader(changes)
+	r := varint.NewReader(changes)
 	for r.More() {
-		switch op := r.Op(); op {
+		switch op := r.Byte(); op {
 		case opPushHead, opPushTail:
 			if element := r.Bytes(); r.OK() {
 				l.Push(nil, End(op == opPushTail), element)

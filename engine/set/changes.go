@@ -6,6 +6,7 @@ import (
 
 	"kvsidecar/engine/collection"
 	"kvsidecar/engine/internal/packed"
+	"kvsidecar/engine/internal/varint"
 )
 
 const (
@@ -28,9 +29,9 @@ func (s *Set) Prefetch() { s.members.Prefetch() }
 // Apply implements collection.Value.
 func (s *Set) Apply(changes []byte) error {
 	s.members.Expect(len(changes))
-	r := collection.NewReader(changes)
+	r := varint.NewReader(changes)
 	for r.More() {
-		switch op, member := r.Op(), r.Bytes(); {
+		switch op, member := r.Byte(), r.Bytes(); {
 		case op == opAdd && r.OK():
 			s.Add(nil, member)
 		case op == opRemove && r.OK():

@@ -8,6 +8,7 @@ import (
 
 	"kvsidecar/engine/collection"
 	"kvsidecar/engine/internal/packed"
+	"kvsidecar/engine/internal/varint"
 )
 
 const (
@@ -45,9 +46,9 @@ func (z *SortedSet) Prefetch() { z.ranked.Prefetch() }
 // Apply implements collection.Value.
 func (z *SortedSet) Apply(changes []byte) error {
 	z.ranked.Expect(len(changes))
-	r := collection.NewReader(changes)
+	r := varint.NewReader(changes)
 	for r.More() {
-		switch r.Op() {
+		switch r.Byte() {
 		case opPut:
 			score, member := math.Float64frombits(bits.ReverseBytes64(r.Uint())), r.Bytes()
 			if math.IsNaN(score) {

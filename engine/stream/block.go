@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"kvsidecar/engine/collection"
+	"kvsidecar/engine/internal/varint"
 )
 
 // Approximate trimming drops whole blocks, so their size shows to clients.
@@ -59,7 +59,7 @@ func shareNames(names []byte) []byte {
 }
 
 func (b *block) hasNames(pairs [][]byte) bool {
-	r := collection.NewReader(b.names)
+	r := varint.NewReader(b.names)
 	for i := 0; i < len(pairs); i += 2 {
 		if !r.More() || !bytes.Equal(r.Bytes(), pairs[i]) {
 			return false
@@ -136,10 +136,10 @@ func (e Entry) Len() int {
 
 // Fields visits each field's name and value in order.
 func (e Entry) Fields(yield func(name, value []byte) bool) {
-	values := collection.NewReader(e.body)
+	values := varint.NewReader(e.body)
 	names := &values
 	if e.names != nil {
-		shared := collection.NewReader(e.names)
+		shared := varint.NewReader(e.names)
 		names = &shared
 	}
 	for values.More() {
@@ -152,7 +152,7 @@ func (e Entry) Fields(yield func(name, value []byte) bool) {
 
 // countStrings counts packed byte strings, or returns 0 if one is cut short.
 func countStrings(packed []byte) int {
-	r := collection.NewReader(packed)
+	r := varint.NewReader(packed)
 	count := 0
 	for ; r.More(); count++ {
 		r.Bytes()
@@ -166,7 +166,7 @@ func countStrings(packed []byte) int {
 // appendEvery packs every step-th string.
 func appendEvery(dst []byte, strings [][]byte, step int) []byte {
 	for i := 0; i < len(strings); i += step {
-		dst = collection.AppendBytes(dst, strings[i])
+		dst = varint.AppendBytes(dst, strings[i])
 	}
 	return dst
 }

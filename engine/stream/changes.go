@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"kvsidecar/engine/collection"
+	"kvsidecar/engine/internal/varint"
 )
 
 // The changes on disk, with their operands. An ID is its ms and its seq.
@@ -28,7 +29,7 @@ const (
 
 func journalID(j *collection.Journal, id ID) *collection.Journal { return j.Uint(id.Ms).Uint(id.Seq) }
 
-func readID(r *collection.Reader) ID { return ID{r.Uint(), r.Uint()} }
+func readID(r *varint.Reader) ID { return ID{r.Uint(), r.Uint()} }
 
 func journalHistory(j *collection.Journal, h History) {
 	journalID(journalID(j.Op(opHistory), h.LastID), h.MaxDeletedID).Uint(h.EntriesAdded)
@@ -90,11 +91,11 @@ func (s *Stream) Freeze() func(dst []byte) []byte {
 
 // Apply implements collection.Value.
 func (s *Stream) Apply(changes []byte) error {
-	r := collection.NewReader(changes)
+	r := varint.NewReader(changes)
 	var consumer *Consumer
 	for r.More() {
 		var ok bool
-		if op := r.Op(); op < opGroup {
+		if op := r.Byte(); op < opGroup {
 			ok = s.applyToEntries(op, &r)
 		} else {
 			consumer, ok = s.applyToGroups(op, &r, consumer)
@@ -106,7 +107,7 @@ func (s *Stream) Apply(changes []byte) error {
 	return r.Err()
 }
 
-func (s *Stream) applyToEntries(op byte, r *collection.Reader) bool {
+func (s *Stream) applyToEntries(op byte, r *varint.Reader) bool {
 	switch op {
 	case opAdd, opAddWithNames, opAddInNewBlock:
 		return s.applyAdd(op, r)
@@ -128,7 +129,7 @@ func (s *Stream) applyToEntries(op byte, r *collection.Reader) bool {
 	return false
 }
 
-func (s *Stream) applyAdd(op byte, r *collection.Reader) bool {
+func (s *Stream) applyAdd(op byte, r *varint.Reader) bool {
 	entry := Entry{ID: ID{s.history.LastID.Ms + r.Uint(), r.Uint()}}
 	tail := s.tail()
 	switch {
@@ -161,7 +162,7 @@ func (e Entry) wellFormed() bool {
 	return strings > 0 && strings == countStrings(e.names)
 }
 
-func (s *Stream) applyBlock(r *collection.Reader) bool {
+func (s *Stream) applyBlock(r *varint.Reader) bool {
 	b := block{base: readID(r), last: readID(r), used: int32(r.UpTo(blockEntries))}
 	b.names, b.data = shareNames(r.Bytes()), bytes.Clone(r.Bytes())
 	b.heldBytes = cap(b.data)
@@ -171,11 +172,11 @@ func (s *Stream) applyBlock(r *collection.Reader) bool {
 	newest, _ := b.base.Previous()
 	for offset := 0; offset < len(b.data); b.live++ {
 		// entryAt trusts the header, so that is checked first.
-		header := collection.NewReader(b.data[offset:])
+		header := varint.NewReader(b.data[offset:])
 		header.Uint()
 		header.Uint()
 		size := header.Uint() >> 1
-		if !header.OK() || size > uint64(header.Len()) {
+		if !header.OK() || size > uint64(len(header.Rest())) {
 			return false
 		}
 		var entry Entry
@@ -193,7 +194,7 @@ func (s *Stream) applyBlock(r *collection.Reader) bool {
 }
 
 // applyToGroups returns the consumer that a following opPending belongs to.
-func (s *Stream) applyToGroups(op byte, r *collection.Reader, c *Consumer) (*Consumer, bool) {
+func (s *Stream) applyToGroups(op byte, r *varint.Reader, c *Consumer) (*Consumer, bool) {
 	if op == opPending {
 		p := Pending{ID: readID(r), Owner: c, DeliveredMs: r.Int(), Deliveries: r.Int()}
 		p.DeliveredMs += int64(p.ID.Ms)

@@ -18,6 +18,7 @@ import (
 	"slices"
 
 	"kvsidecar/engine/internal/segment"
+	"kvsidecar/engine/internal/varint"
 )
 
 // FileName is the manifest's name in the data directory.
@@ -84,8 +85,8 @@ func sortOffsets(offsets []uint32) {
 
 // Each visits the offsets in order.
 func (r Run) Each(visit func(offset uint32)) {
-	for c, offset := (segment.Cursor{Rest: r}), uint32(0); len(c.Rest) > 0; {
-		if offset += uint32(c.Length()); !c.Failed {
+	for c, offset := varint.NewReader(r), uint32(0); c.More(); {
+		if offset += uint32(c.Length()); c.OK() {
 			visit(offset)
 		}
 	}
@@ -156,27 +157,27 @@ func Decode(data []byte) (Contents, error) {
 }
 
 func (m *Contents) readEntry(payload []byte) error {
-	c := segment.Cursor{Rest: payload}
-	if c.Uvarint() != segment.Version {
+	c := varint.NewReader(payload)
+	if c.Uint() != segment.Version {
 		return segment.ErrNewerFormat
 	}
-	m.Seq, m.LastSpace = segment.Seq(c.Uvarint()), segment.SpaceID(c.Uvarint())
+	m.Seq, m.LastSpace = segment.Seq(c.Uint()), segment.SpaceID(c.Uint())
 	m.Tail, m.LastSurvivors = segment.ID(c.Length()), segment.ID(c.Length())
-	m.Durable, m.HistoryFrom = segment.Position(c.Uvarint()), segment.Seq(c.Uvarint())
+	m.Durable, m.HistoryFrom = segment.Position(c.Uint()), segment.Seq(c.Uint())
 	m.Spaces, m.Segments = map[string]segment.SpaceID{}, nil
-	for n := c.Length(); n > 0 && !c.Failed; n-- {
-		id := segment.SpaceID(c.Uvarint())
-		m.Spaces[string(c.Bytes(c.Length()))] = id
+	for n := c.Length(); n > 0 && c.OK(); n-- {
+		id := segment.SpaceID(c.Uint())
+		m.Spaces[string(c.Bytes())] = id
 	}
-	for n, id := c.Length(), segment.ID(0); n > 0 && !c.Failed; n-- {
+	for n, id := c.Length(), segment.ID(0); n > 0 && c.OK(); n-- {
 		id += segment.ID(c.Length())
 		m.Segments = append(m.Segments, id)
 	}
-	for len(c.Rest) > 0 {
+	for c.More() {
 		id := segment.ID(c.Length())
-		m.Deaths[id] = append(m.Deaths[id], c.Bytes(c.Length()))
+		m.Deaths[id] = append(m.Deaths[id], c.Bytes())
 	}
-	if c.Failed {
+	if !c.OK() {
 		return fmt.Errorf("%w: malformed entry", segment.ErrDamaged)
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"kvsidecar/engine/internal/varint"
 )
 
 // Version is the format of the whole data directory.
@@ -105,17 +107,18 @@ func (f Footer) Walk(visit func(*Record, Place) bool) error {
 		d deltas
 		r Record
 	)
-	c, offset := Cursor{Rest: f.entries}, uint32(stampBytes)
-	for len(c.Rest) > 0 {
-		if kind := Kind(c.Rest[0]); kind == kindMark || kind == kindSeal {
-			c.Rest, offset = c.Rest[1:], offset+markBytes
+	c, offset := varint.NewReader(f.entries), uint32(stampBytes)
+	for c.More() {
+		if kind := Kind(c.Rest()[0]); kind == kindMark || kind == kindSeal {
+			c.Take(1)
+			offset += markBytes
 			continue
 		}
-		l, ok := d.readHead(c.Rest, &r)
-		c.Bytes(l.head)
+		l, ok := d.readHead(c.Rest(), &r)
+		c.Take(l.head)
 		shared := int(c.Byte())
-		rest := c.Bytes(l.key - shared)
-		if !ok || c.Failed || shared > len(r.Key) {
+		rest := c.Take(l.key - shared)
+		if !ok || !c.OK() || shared > len(r.Key) {
 			return Damage(f.ID, offset, "malformed footer entry")
 		}
 		r.Key = append(r.Key[:shared], rest...)

@@ -20,6 +20,8 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+
+	"kvsidecar/engine/internal/varint"
 )
 
 // Seq is a place in the store's one history.
@@ -203,38 +205,38 @@ func (l lengths) total() int { return crcBytes + l.head + l.key + keyCheckBytes 
 
 // readHead decodes all of r but its slices.
 func (d *deltas) readHead(src []byte, r *Record) (l lengths, ok bool) {
-	c := Cursor{Rest: src}
+	c := varint.NewReader(src)
 	tag, extras := c.Byte(), byte(0)
 	if tag&tagHasExtras != 0 {
 		extras = c.Byte()
 	}
 	r.Kind, r.Type, r.Damaged = Kind(tag&tagKind), tag>>tagTypeShift&7, extras&extraDamaged != 0
 	r.Notes, r.DeadlineMs, r.VanishMs, r.Blob = Notes(extras&extraNotes), 0, 0, nil
-	step := c.Varint()
+	step := c.Int()
 	d.seq += Seq(step >> 1)
 	l.key, l.body = c.Length(), c.Length()
 	if step&1 != 0 {
-		d.deadlineMs += c.Varint()
+		d.deadlineMs += c.Int()
 	}
 	if tag&tagHasDeadline != 0 {
 		r.DeadlineMs = d.deadlineMs
 	}
 	if extras&extraSpace != 0 {
-		d.space = SpaceID(c.Uvarint())
+		d.space = SpaceID(c.Uint())
 	}
 	if extras&extraVanish != 0 {
-		r.VanishMs = c.Varint()
+		r.VanishMs = c.Int()
 	}
 	if extras&extraBlob != 0 {
 		r.Blob = new(BlobRef)
-		copy(r.Blob.Hash[:], c.Bytes(len(r.Blob.Hash)))
+		copy(r.Blob.Hash[:], c.Take(len(r.Blob.Hash)))
 		r.Blob.Bytes = int64(c.Length())
 	}
 	if extras&extraMeta != 0 {
 		l.meta = c.Length()
 	}
-	r.Seq, r.Space, l.head = d.seq, d.space, len(src)-len(c.Rest)
-	return l, !c.Failed && r.Kind >= Put && r.Kind <= Bind && l.total() <= math.MaxUint32
+	r.Seq, r.Space, l.head = d.seq, d.space, len(src)-len(c.Rest())
+	return l, c.OK() && r.Kind >= Put && r.Kind <= Bind && l.total() <= math.MaxUint32
 }
 
 // readRecord decodes the record that src starts with, without checking its sum.
