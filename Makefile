@@ -33,7 +33,7 @@ clean:
 .PHONY: bench bench-listing-and-watches
 bench: build $(if $(ARGS),,bench-listing-and-watches)
 	go build -o bin/kvbench ./cmd/kvbench
-	bin/kvbench --kvsidecar bin/kvsidecar $(ARGS)
+	bin/kvbench --kvsidecar bin/kvsidecar $(or $(ARGS),--table bin/ratios.md --chart bin/ratios.svg)
 
 bench-listing-and-watches:
 	go test -run '^$$' -bench 'PageAmong|EventAfterReply|Snapshot|ValueOf64MiB' ./protocols/rest

@@ -16,7 +16,7 @@ type sample struct {
 	keysPerSecond, keysPerCPUSecond float64
 	p50, p99, p999                  time.Duration
 	residentBytes                   int64
-	generatorShare                  float64 // Of one CPU.
+	serverShare, generatorShare     float64 // Of one CPU.
 }
 
 // instance is a server and what it holds.
@@ -32,8 +32,7 @@ type bench struct {
 	cpus     cpuPlan
 	outside  *servers.Addresses
 
-	setup   servers.Setup
-	data    dataset
+	sharing
 	running map[servers.Kind]*instance
 }
 
@@ -61,16 +60,16 @@ func (b *bench) stopAll() {
 // measure gives each contender a turn in each round, so that a change in the
 // machine's mood falls on all alike.
 func (b *bench) measure(ctx context.Context, l load, rounds int, duration time.Duration) (outcome, error) {
-	if l.setup != b.setup || l.data != b.data {
+	if l.sharing() != b.sharing {
 		b.stopAll()
-		b.setup, b.data = l.setup, l.data
+		b.sharing = l.sharing()
 	}
 	samples := make([][]sample, len(l.contenders))
 	for round := range rounds {
 		for turn := range l.contenders {
 			i := (round + turn) % len(l.contenders)
 			c := l.contenders[i]
-			in, err := b.prepare(ctx, c.kind, l.drains)
+			in, err := b.prepare(ctx, c.kind)
 			if err != nil {
 				return outcome{}, fmt.Errorf("%s: %w", c.kind, err)
 			}
@@ -78,6 +77,7 @@ func (b *bench) measure(ctx context.Context, l load, rounds int, duration time.D
 			if err != nil {
 				return outcome{}, in.blame(c.kind, err)
 			}
+			in.filled = !l.drains
 			samples[i] = append(samples[i], s)
 		}
 	}
@@ -96,7 +96,7 @@ func (in *instance) blame(kind servers.Kind, err error) error {
 }
 
 // prepare returns a server of the kind that holds the current dataset.
-func (b *bench) prepare(ctx context.Context, kind servers.Kind, refill bool) (*instance, error) {
+func (b *bench) prepare(ctx context.Context, kind servers.Kind) (*instance, error) {
 	if b.running[kind] == nil {
 		in, err := b.start(ctx, kind)
 		if err != nil {
@@ -105,14 +105,14 @@ func (b *bench) prepare(ctx context.Context, kind servers.Kind, refill bool) (*i
 		b.running[kind] = in
 	}
 	in := b.running[kind]
-	if in.filled && !refill {
+	if in.filled {
 		return in, nil
 	}
 	if err := in.Do(ctx, "FLUSHALL").Err(); err != nil {
 		return nil, err
 	}
-	if b.data.fill != "" {
-		if _, err := runOnce(ctx, respDoor.target(in.Addresses), b.data.filling()); err != nil {
+	for _, filling := range b.data.fillings() {
+		if _, err := runOnce(ctx, respDoor.target(in.Addresses), filling); err != nil {
 			return nil, in.blame(kind, err)
 		}
 	}
@@ -145,7 +145,7 @@ func (b *bench) start(ctx context.Context, kind servers.Kind) (*instance, error)
 	}
 	config := servers.Config{Kind: kind, Setup: b.setup, CPUs: b.cpus.forServer(b.setup)}
 	if kind == servers.Webdis {
-		backend, err := b.prepare(ctx, servers.Valkey, false)
+		backend, err := b.prepare(ctx, servers.Valkey)
 		if err != nil {
 			return nil, err
 		}
@@ -203,6 +203,7 @@ func (in *instance) round(ctx context.Context, c contender, duration time.Durati
 	if in.process == nil {
 		return s, nil
 	}
+	s.serverShare = (in.process.CPUTime() - serverBefore).Seconds() / result.Elapsed.Seconds()
 	// The work that a round leaves behind counts as its cost.
 	in.settle(ctx)
 	s.keysPerCPUSecond = float64(result.Keys) / (in.process.CPUTime() - serverBefore).Seconds()

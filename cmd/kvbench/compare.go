@@ -16,13 +16,14 @@ import (
 )
 
 type compareCommand struct {
-	Suite   []string       `default:"main" enum:"main,types,scripts,doors,matrix" help:"Suites to run, of ${enum}."`
+	Suite   []string       `default:"all" enum:"all,main,types,scripts,families,doors,matrix" help:"Suites to run, of ${enum}."`
 	Match   *regexp.Regexp `placeholder:"REGEXP" help:"Run only the loads whose names match."`
 	Rounds  int            `default:"3" help:"Rounds of each load. Every figure is their median."`
 	Seconds float64        `help:"The length of a round. Each suite has its own default."`
 	Seed    uint64         `help:"Picks the matrix's random value sizes. By default it is new each time."`
 	Alone   bool           `help:"Leave the peers out."`
 	Address string         `placeholder:"HOST:PORT" help:"Load the server that runs at this RESP address instead, as for profiling. Its keys are ERASED."`
+	Table   string         `placeholder:"FILE" help:"Write the ranking as a Markdown file."`
 	Chart   string         `placeholder:"FILE" help:"Draw the ratios as an SVG file."`
 
 	HTTPAddress    string `placeholder:"HOST:PORT" name:"http-address" help:"That server's REST address."`
@@ -46,40 +47,64 @@ func (c *compareCommand) Run(ctx context.Context, programs servers.Programs, out
 		return err
 	}
 
+	loads := c.choose(b)
+	if len(loads) == 0 {
+		return errors.New("no load matches; see --suite and --match")
+	}
+	started := time.Now()
 	var outcomes []outcome
+	var failures error
 	printHeading(out)
-	for _, name := range c.Suite {
-		duration := time.Duration(cmp.Or(c.Seconds, suites[name].seconds) * float64(time.Second))
-		for _, l := range suites[name].loads(c.Seed) {
-			if c.Match != nil && !c.Match.MatchString(l.name) {
-				continue
+	for _, l := range loads {
+		o, err := b.measure(ctx, l, c.Rounds, time.Duration(l.seconds*float64(time.Second)))
+		if err != nil {
+			// What the other loads measure is still worth having.
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", l.name, err))
+			if b.stopAll(); ctx.Err() != nil {
+				break
 			}
+			continue
+		}
+		o.print(out)
+		outcomes = append(outcomes, o)
+	}
+	ranking := rank(outcomes)
+	fmt.Fprintf(out, "\n%s\nThat took %v. Value sizes were drawn with --seed %d.\n", ranking, time.Since(started).Round(time.Second), c.Seed)
+	return errors.Join(failures, save(c.Table, ranking), save(c.Chart, drawChart(outcomes)))
+}
+
+func save(path, text string) error {
+	if path == "" {
+		return nil
+	}
+	return os.WriteFile(path, []byte(text), 0o644)
+}
+
+// choose returns the loads to run. Those that can share servers come together,
+// in their suites' order, so that each dataset is loaded once.
+func (c *compareCommand) choose(b *bench) (loads []load) {
+	turns := map[sharing]int{}
+	for _, s := range suites {
+		if !slices.Contains(c.Suite, s.name) && !slices.Contains(c.Suite, "all") {
+			continue
+		}
+		for _, l := range s.loads(c.Seed) {
 			ours := l.contenders[0]
-			if !b.canRun(ours) {
+			if c.Match != nil && !c.Match.MatchString(l.name) || !b.canRun(ours) {
 				continue
 			}
 			l.contenders = slices.DeleteFunc(l.contenders, func(other contender) bool {
 				return !b.canRun(other) || c.Alone && other.kind != ours.kind
 			})
-			o, err := b.measure(ctx, l, c.Rounds, duration)
-			if err != nil {
-				return fmt.Errorf("%s: %w", l.name, err)
+			l.seconds = cmp.Or(c.Seconds, max(s.seconds, l.seconds))
+			if _, seen := turns[l.sharing()]; !seen {
+				turns[l.sharing()] = len(turns)
 			}
-			o.print(out)
-			outcomes = append(outcomes, o)
+			loads = append(loads, l)
 		}
 	}
-	if len(outcomes) == 0 {
-		return errors.New("no load matches; see --suite and --match")
-	}
-	printRatios(out, outcomes)
-	if slices.Contains(c.Suite, "matrix") {
-		fmt.Fprintf(out, "Value sizes were drawn with --seed %d.\n", c.Seed)
-	}
-	if c.Chart == "" {
-		return nil
-	}
-	return os.WriteFile(c.Chart, drawChart(outcomes), 0o644)
+	slices.SortStableFunc(loads, func(a, b load) int { return turns[a.sharing()] - turns[b.sharing()] })
+	return loads
 }
 
 // cpuPlan gives the last usable CPU to the generator, and the first to servers.

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"slices"
 	"strings"
 
 	"kvsidecar/cmd/kvbench/servers"
@@ -20,7 +18,30 @@ type load struct {
 	drains bool
 	floor  float64 // The least throughput ratio that we aim for; 0 if none.
 	p99Cap float64 // The greatest p99 ratio; 0 if none.
+	// seconds is the least length of a round, for a load that a short one would
+	// not measure well.
+	seconds float64
 }
+
+func (l load) through(d door) load {
+	for i := range l.contenders {
+		l.contenders[i].door = d
+	}
+	return l
+}
+
+func (l load) lasting(seconds float64) load {
+	l.seconds = seconds
+	return l
+}
+
+// sharing is what loads must have in common to use the same servers.
+type sharing struct {
+	setup servers.Setup
+	data  dataset
+}
+
+func (l load) sharing() sharing { return sharing{l.setup, l.data} }
 
 // door is one of a server's ways in.
 type door uint8
@@ -70,12 +91,13 @@ var (
 	onDisk   = []servers.Kind{servers.Kvrocks}
 )
 
-// dataset is what a server holds before a load runs. Neighbouring loads with
-// equal datasets and setups share their servers.
+// dataset is what a server holds before a load runs. Loads with equal datasets
+// and setups share their servers.
 type dataset struct {
 	traffic.Shape
-	// fill is a command that is run for each key. For a collection it is run until
-	// there are enough members, with part repeated after it to add several at once.
+	// fill is commands, one to a line, that are run for each key. Those that add to a
+	// collection are run for each member, or once for several if part is set: it is
+	// then repeated after the command.
 	fill, part string
 }
 
@@ -83,73 +105,21 @@ func stringData(keys, valueBytes int) dataset {
 	return dataset{Shape: traffic.Shape{Keys: keys, ValueBytes: valueBytes}, fill: "SET <key> <value>"}
 }
 
-func (d dataset) filling() traffic.Load {
+// fillings are the loads that make the dataset.
+func (d dataset) fillings() (loads []traffic.Load) {
 	const partsPerCommand, bytesInFlight = 20, 64 << 10
-	line, requests := d.fill, d.Keys*max(d.Members, 1)
-	if d.part != "" {
-		line += strings.Repeat(" "+d.part, partsPerCommand)
-		requests /= partsPerCommand
+	for line := range strings.Lines(d.fill) {
+		requests := d.Keys * max(d.Members, 1)
+		if strings.HasPrefix(strings.TrimSpace(line), "SET") {
+			requests = d.Keys
+		}
+		if d.part != "" {
+			line += strings.Repeat(" "+d.part, partsPerCommand)
+			requests /= partsPerCommand
+		}
+		// One connection keeps the members of a collection in order.
+		depth := max(bytesInFlight/d.Width(line)/2, 1)
+		loads = append(loads, traffic.Load{Ops: []traffic.Op{command(d.Shape, line, "")}, Conns: 1, Depth: depth, Requests: requests})
 	}
-	// One connection keeps the members of a collection in order.
-	depth := max(bytesInFlight/d.Width(line)/2, 1)
-	return traffic.Load{Ops: []traffic.Op{command(d.Shape, line, "")}, Conns: 1, Depth: depth, Requests: requests}
-}
-
-// command is a RESP request whose reply must start with opening.
-func command(s traffic.Shape, line, opening string) traffic.Op {
-	return traffic.Op{Request: s.Text(s.Command(line)), Reply: s.Text(opening), Framing: traffic.RESP}
-}
-
-// exact is a request with one right reply.
-func exact(s traffic.Shape, request, reply string) traffic.Op {
-	return traffic.Op{Request: s.Text(request), Reply: s.Text(reply)}
-}
-
-func get(s traffic.Shape) traffic.Op { return exact(s, s.Command("GET <key>"), s.Bulk("<value>")) }
-
-func set(s traffic.Shape, options string) traffic.Op {
-	return exact(s, s.Command("SET <key> <value> "+options), "+OK\r\n")
-}
-
-const batchKeys = 100
-
-func batch(op traffic.Op) traffic.Op {
-	op.Keys = batchKeys
-	return op
-}
-
-func mget(s traffic.Shape) traffic.Op {
-	reply := fmt.Sprintf("*%d\r\n", batchKeys) + strings.Repeat(s.Bulk("<value>"), batchKeys)
-	return batch(exact(s, s.Command("MGET"+strings.Repeat(" <key>", batchKeys)), reply))
-}
-
-func mset(s traffic.Shape) traffic.Op {
-	return batch(exact(s, s.Command("MSET"+strings.Repeat(" <key> <value>", batchKeys)), "+OK\r\n"))
-}
-
-// mostlyReads is 80% reads and 20% writes.
-func mostlyReads(read, write traffic.Op) []traffic.Op {
-	read.Weight, write.Weight = 4, 1
-	return []traffic.Op{read, write}
-}
-
-func getsAndSets(s traffic.Shape) []traffic.Op { return mostlyReads(get(s), set(s, "")) }
-
-// The usual number of connections, and the usual depth of a pipeline.
-const (
-	usualConns = 50
-	usualDepth = 32
-)
-
-func pipelined(ops ...traffic.Op) traffic.Load {
-	return traffic.Load{Ops: slices.Clone(ops), Conns: usualConns, Depth: usualDepth}
-}
-
-func oneByOne(ops ...traffic.Op) traffic.Load {
-	return traffic.Load{Ops: slices.Clone(ops), Conns: usualConns, Depth: 1}
-}
-
-func withConns(conns int, t traffic.Load) traffic.Load {
-	t.Conns = conns
-	return t
+	return loads
 }

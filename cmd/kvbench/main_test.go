@@ -46,6 +46,39 @@ func TestEveryDoorAnswersItsLoad(t *testing.T) {
 	}
 }
 
+func TestEveryFamilyAnswersItsLoad(t *testing.T) {
+	data := familyData
+	data.Keys = 20
+	all := withConns(2, pipelined())
+	for _, m := range families(data.Shape) {
+		all.Ops, all.Greetings = append(all.Ops, m.ops...), append(all.Greetings, m.greetings...)
+	}
+	all.Ops[len(all.Ops)-1] = publish(0) // Nobody subscribes here.
+	b := newBench(servers.Programs{Kvsidecar: servertest.Binary, Dir: t.TempDir()}, nil)
+	defer b.stopAll()
+	b.data = data
+	in, err := b.prepare(t.Context(), servers.Sidecar)
+	servertest.Must(t, err)
+	_, err = in.round(t.Context(), contender{traffic: all}, 20*time.Millisecond, false)
+	servertest.Must(t, err)
+}
+
+func TestEachDatasetIsLoadedOnce(t *testing.T) {
+	command := compareCommand{Suite: []string{"all"}, Seed: 1}
+	loads := command.choose(newBench(servers.Programs{Kvsidecar: servertest.Binary}, nil))
+	names, left := map[string]bool{}, map[sharing]bool{}
+	for i, l := range loads {
+		if names[l.name] || left[l.sharing()] || l.seconds == 0 {
+			t.Errorf("%s is named twice, is apart from the others on its data, or takes no time", l.name)
+		}
+		names[l.name] = true
+		left[l.sharing()] = i+1 < len(loads) && loads[i+1].sharing() != l.sharing()
+	}
+	if !names["GET, depth 32"] || !names["10M keys, depth 32"] {
+		t.Errorf("a suite is missing from %v", names)
+	}
+}
+
 func TestRatiosAreToTheFastestPeer(t *testing.T) {
 	measured := func(name string, floor float64, rates ...float64) outcome {
 		o := outcome{load: versusMemory(name, usualData, pipelined(get(usualData.Shape)), floor, 0.5)}
@@ -55,24 +88,22 @@ func TestRatiosAreToTheFastestPeer(t *testing.T) {
 		}
 		return o
 	}
-	outcomes := []outcome{measured("a & b", 3, 800, 100, 200), measured("slow", 1, 100, 100.5, 50), measured("alone", 1, 100)}
-	var report strings.Builder
-	printRatios(&report, outcomes)
-	text := strings.Join(strings.Fields(report.String()), " ")
+	outcomes := []outcome{measured("a & b", 3, 8124, 100, 2031), measured("slow", 1, 100, 111, 50), measured("alone", 1, 100)}
+	report := rank(outcomes)
 	for _, want := range []string{
-		"| slow | valkey | 1.00x |", "1x, p99 0.5x: MISSED | | a & b | redis | 4.00x | - | - | 0.25x |", "3x, p99 0.5x: met",
-		"Geometric mean of 2 pipelined or batched RESP loads: 2.00x",
+		"| slow | 100 | valkey | 0.90x | - | 1.11x | 1x, p99 0.5x: missed |\n| a & b | 8,120 | redis | 4.00x | - | 0.25x | 3x, p99 0.5x: met |\n\n",
+		"pipelined or batched: a geometric mean of 1.90x, with 1 of 2 loads under 0.95x",
 	} {
-		if !strings.Contains(text, want) {
-			t.Errorf("%q is not in:\n%s", want, &report)
+		if !strings.Contains(report, want) {
+			t.Errorf("%q is not in:\n%s", want, report)
 		}
 	}
 
 	var chart struct {
 		Texts []string `xml:"text"`
 	}
-	servertest.Must(t, xml.Unmarshal(drawChart(outcomes), &chart))
-	if texts := fmt.Sprint(chart.Texts); !strings.Contains(texts, "a & b 4.00x redis slow") || strings.Contains(texts, "alone") {
+	servertest.Must(t, xml.Unmarshal([]byte(drawChart(outcomes)), &chart))
+	if texts := fmt.Sprint(chart.Texts); !strings.Contains(texts, "slow 0.90x a & b 4.00x") || strings.Contains(texts, "alone") {
 		t.Errorf("the chart says %s", texts)
 	}
 }

@@ -1,12 +1,12 @@
 package main
 
 import (
-	"fmt"
 	"math"
 	"math/rand/v2"
 
 	"github.com/dustin/go-humanize"
 
+	"kvsidecar/cmd/kvbench/servers"
 	"kvsidecar/cmd/kvbench/traffic"
 )
 
@@ -22,44 +22,37 @@ func matrixLoads(seed uint64) (loads []load) {
 	data := stringData(100_000, 256)
 	s := data.Shape
 	mixed := getsAndSets(s)
-	bothDepths := func(name string, ops []traffic.Op, vary func(*load)) {
+	bothDepths := func(name string, setup servers.Setup, d door, seconds float64) {
+		setup.CacheBytes = roomy.CacheBytes
 		for _, l := range []load{
-			cell(name+", depth 32", data, pipelined(ops...)), cell(name+", no pipeline", data, oneByOne(ops...)),
+			cell(name+", depth 32", data, pipelined(mixed...)), cell(name+", no pipeline", data, oneByOne(mixed...)),
 		} {
-			vary(&l)
-			loads = append(loads, l)
+			l.setup = setup
+			loads = append(loads, l.through(d).lasting(seconds))
 		}
 	}
-	through := func(d door) func(*load) {
-		return func(l *load) { l.contenders = against(inMemory, d, l.contenders[0].traffic) }
-	}
 
-	for _, conns := range []int{500, 5000} {
-		loads = append(loads, cell(fmt.Sprintf("%d connections, no pipeline", conns), data, withConns(conns, oneByOne(mixed...))))
-	}
-	loads = append(loads,
-		cell("1 connection, no pipeline", data, withConns(1, oneByOne(mixed...))),
-		cell("1 connection, depth 32", data, withConns(1, pipelined(mixed...))))
 	for _, rate := range []int{10_000, 50_000} {
 		steady := oneByOne(mixed...)
 		steady.Rate = rate
-		loads = append(loads, versusMemory(fmt.Sprintf("%d requests a second", rate), data, steady, 0, 1))
+		// A round spans two syncs, and has enough requests for its p99.9.
+		loads = append(loads, versusMemory(humanize.Comma(int64(rate))+" requests a second", data, steady, 0, 1).lasting(2))
 	}
-	bothDepths("Unix socket", mixed, through(unixDoor))
-	hello, resp3 := command(s, "HELLO 3", "%"), pipelined(mixed...)
-	resp3.Greeting = &hello
 	skewed := s
 	skewed.Skewed = true
 	loads = append(loads,
-		cell("RESP3, depth 32", data, resp3),
-		cell("skewed keys, depth 32", data, pipelined(getsAndSets(skewed)...)),
-		cell("deadlines, depth 32", data, pipelined(mostlyReads(get(s), set(s, "EX 3600"))...)))
-	for _, c := range otherCommands {
-		loads = append(loads, cell(c[0]+", depth 32", data, pipelined(command(s, c[1], c[2]))))
-	}
-	bothDepths("TLS", mixed, func(l *load) { l.setup.TLS = true; through(tlsDoor)(l) })
-	bothDepths("fsync always", mixed, func(l *load) { l.setup.FsyncAlways = true })
-	bothDepths("two threads", mixed, func(l *load) { l.setup.Threads = 2 })
+		cell("1 connection, no pipeline", data, withConns(1, oneByOne(mixed...))),
+		cell("1 connection, depth 32", data, withConns(1, pipelined(mixed...))),
+		cell("500 connections, no pipeline", data, withConns(500, oneByOne(mixed...))),
+		cell("5,000 connections, no pipeline", data, withConns(5000, oneByOne(mixed...))).lasting(1),
+		cell("RESP3, depth 32", data, inRESP3(pipelined(mixed...))),
+		cell("skewed keys, depth 32", data, pipelined(getsAndSets(skewed)...)))
+	bothDepths("Unix socket", servers.Setup{}, unixDoor, 0)
+	// This one goes last on its servers, since it leaves deadlines behind.
+	loads = append(loads, cell("deadlines, depth 32", data, pipelined(mostlyReads(get(s), set(s, "EX 3600"))...)))
+	bothDepths("TLS", servers.Setup{TLS: true}, tlsDoor, 0)
+	bothDepths("fsync always", servers.Setup{FsyncAlways: true}, respDoor, 0.6)
+	bothDepths("two threads", servers.Setup{Threads: 2}, respDoor, 0)
 	loads = append(loads, sizeLoads(seed)...)
 
 	cold := usualData.Shape
@@ -67,40 +60,32 @@ func matrixLoads(seed uint64) (loads []load) {
 	coldSkewed.Skewed = true
 	many := stringData(10_000_000, 16)
 	return append(loads,
-		versusDisk("cold 80/20, no pipeline", usualData, oneByOne(getsAndSets(cold)...), matrixFloor, 0),
-		versusDisk("cold 80/20, skewed, depth 32", usualData, pipelined(getsAndSets(coldSkewed)...), matrixFloor, 0),
-		cell("10M keys, depth 32", many, pipelined(getsAndSets(many.Shape)...)))
+		versusDisk("cold 80/20, no pipeline", usualData, oneByOne(getsAndSets(cold)...), matrixFloor, 0).lasting(0.6),
+		versusDisk("cold 80/20, skewed, depth 32", usualData, pipelined(getsAndSets(coldSkewed)...), matrixFloor, 0).lasting(0.6),
+		cell("10M keys, depth 32", many, pipelined(getsAndSets(many.Shape)...)).lasting(1))
 }
 
-// otherCommands stand for the families that no other suite has: a name, a
-// command, and how its reply starts.
-var otherCommands = [][3]string{
-	{"EXISTS", "EXISTS <key>", ":1"},
-	{"EXPIRE", "EXPIRE <key> 3600", ":1"},
-	{"INCR", "INCR counter:<key>", ":"},
-	{"APPEND", "APPEND text:<key> 0123456789", ":"},
-	{"SETBIT", "SETBIT bits:<key> 1000 1", ":"},
-	{"PFADD", "PFADD visitors <key>", ":"},
-	{"GEOADD", "GEOADD places 13.361389 38.115556 <key>", ":"},
+func dataOfSize(valueBytes int) dataset {
+	const datasetBytes = 64 << 20
+	return stringData(min(datasetBytes/valueBytes, 100_000), valueBytes)
 }
 
 // sizeLoads run from 8 bytes to 8 MiB. Three sizes come from the seed, so that
 // they are not the ones that were tuned for.
 func sizeLoads(seed uint64) (loads []load) {
 	const (
-		datasetBytes  = 64 << 20
 		inFlightBytes = 32 << 20
 		pipelinedUpTo = 16 << 10
 	)
 	random := rand.New(rand.NewPCG(seed, seed))
 	between := func(low, high float64) int { return int(low * math.Pow(high/low, random.Float64())) }
 	for _, size := range []int{8, between(16, 2048), 4 << 10, between(5000, 100_000), between(150_000, 2_000_000), 8 << 20} {
-		data := stringData(min(datasetBytes/size, 100_000), size)
+		data := dataOfSize(size)
 		name, t := ", depth 32", pipelined(getsAndSets(data.Shape)...)
 		if size > pipelinedUpTo {
 			name, t = ", no pipeline", withConns(min(inFlightBytes/size, usualConns), oneByOne(t.Ops...))
 		}
-		loads = append(loads, cell(humanize.IBytes(uint64(size))+" values"+name, data, t))
+		loads = append(loads, cell(humanize.IBytes(uint64(size))+" values"+name, data, t).lasting(0.6))
 	}
 	return loads
 }

@@ -81,7 +81,7 @@ func (c *memoryCommand) measureIdle(ctx context.Context, server *servers.Server,
 }
 
 func (c *memoryCommand) measureLoading(ctx context.Context, server *servers.Server, keys int, out io.Writer) error {
-	filling := stringData(max(keys, 1), c.ValueBytes).filling()
+	filling := stringData(max(keys, 1), c.ValueBytes).fillings()[0]
 	filling.Depth = usualDepth
 	result, err := runOnce(ctx, respDoor.target(server.Addresses), filling)
 	if err != nil {

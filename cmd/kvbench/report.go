@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"math"
 	"os/exec"
 	"slices"
 	"strings"
@@ -38,26 +37,19 @@ func medianSample(rounds []sample) sample {
 		p99:              median(rounds, func(s sample) time.Duration { return s.p99 }),
 		p999:             median(rounds, func(s sample) time.Duration { return s.p999 }),
 		residentBytes:    median(rounds, func(s sample) int64 { return s.residentBytes }),
+		serverShare:      median(rounds, func(s sample) float64 { return s.serverShare }),
 		generatorShare:   median(rounds, func(s sample) float64 { return s.generatorShare }),
 	}
 }
 
 func (c contender) name() string { return cmp.Or(c.label, string(c.kind)) }
 
-func (o outcome) fixedRate() bool { return o.load.contenders[0].traffic.Rate > 0 }
-
-// batched reports whether a round trip carries more than one key.
-func (o outcome) batched() bool {
-	t := o.load.contenders[0].traffic
-	return t.Depth > 1 || t.Ops[0].Keys > 1
-}
-
 // rival is the index of the best contender that ours is compared with: the
 // fastest, or at a fixed rate the one with the lowest p99. It is 0 if there is none.
 func (o outcome) rival() (best int) {
 	for i := 1; i < len(o.medians); i++ {
 		better := o.medians[i].keysPerSecond > o.medians[best].keysPerSecond
-		if o.fixedRate() {
+		if o.group() == fixedRate {
 			better = o.medians[i].p99 < o.medians[best].p99
 		}
 		if !o.load.contenders[i].aside && (best == 0 || better) {
@@ -95,11 +87,8 @@ func describeRun(out io.Writer, programs servers.Programs, cpus cpuPlan) error {
 }
 
 // Rows are printed as they are measured, so the columns have fixed widths. The
-// tables are also Markdown.
-const (
-	sampleRow = "| %-30s | %-9s | %10s | %10s | %8s | %8s | %8s | %7s | %8s |\n"
-	ratioRow  = "| %-30s | %-9s | %7s | %10s | %6s | %6s | %6s | %6s | %-26s |\n"
-)
+// table is also Markdown.
+const sampleRow = "| %-38s | %-9s | %10s | %10s | %8s | %8s | %8s | %7s | %7s | %8s |\n"
 
 func printTableHead(out io.Writer, row string, titles ...any) {
 	head := fmt.Sprintf(row, titles...)
@@ -113,7 +102,7 @@ func printTableHead(out io.Writer, row string, titles ...any) {
 }
 
 func printHeading(out io.Writer) {
-	printTableHead(out, sampleRow, "Load", "Server", "Keys/s", "Keys/CPU-s", "p50 ms", "p99 ms", "p99.9 ms", "RSS MiB", "Load CPU")
+	printTableHead(out, sampleRow, "Load", "Server", "Keys/s", "Keys/CPU-s", "p50 ms", "p99 ms", "p99.9 ms", "RSS MiB", "Its CPU", "Load CPU")
 }
 
 func milliseconds(d time.Duration) string { return fmt.Sprintf("%.3f", d.Seconds()*1000) }
@@ -126,74 +115,7 @@ func (o outcome) print(out io.Writer) {
 		fmt.Fprintf(out, sampleRow, name, o.load.contenders[i].name(),
 			fmt.Sprintf("%.0f", s.keysPerSecond), fmt.Sprintf("%.0f", s.keysPerCPUSecond),
 			milliseconds(s.p50), milliseconds(s.p99), milliseconds(s.p999),
-			mebibytes(s.residentBytes), fmt.Sprintf("%.0f%%", 100*s.generatorShare))
+			mebibytes(s.residentBytes), fmt.Sprintf("%.0f%%", 100*s.serverShare), fmt.Sprintf("%.0f%%", 100*s.generatorShare))
 		name = ""
 	}
-}
-
-func ratio[T float64 | int64 | time.Duration](ours, theirs T) string {
-	if theirs == 0 {
-		return "-"
-	}
-	return fmt.Sprintf("%.2fx", float64(ours)/float64(theirs))
-}
-
-func (o outcome) verdict() string {
-	var goals []string
-	met := true
-	if o.load.floor > 0 {
-		goals = append(goals, fmt.Sprintf("%gx", o.load.floor))
-		met = o.speedRatio() >= o.load.floor
-	}
-	if o.load.p99Cap > 0 {
-		goals = append(goals, fmt.Sprintf("p99 %gx", o.load.p99Cap))
-		met = met && float64(o.medians[0].p99) <= o.load.p99Cap*float64(o.medians[o.rival()].p99)
-	}
-	return strings.Join(goals, ", ") + ": " + judge(met)
-}
-
-func judge(met bool) string {
-	if met {
-		return "met"
-	}
-	return "MISSED"
-}
-
-// ranked returns the outcomes that have a rival, the worst ratio first.
-func ranked(outcomes []outcome) []outcome {
-	outcomes = slices.DeleteFunc(slices.Clone(outcomes), func(o outcome) bool { return o.rival() == 0 })
-	slices.SortStableFunc(outcomes, func(a, b outcome) int { return cmp.Compare(a.speedRatio(), b.speedRatio()) })
-	return outcomes
-}
-
-func printRatios(out io.Writer, outcomes []outcome) {
-	if outcomes = ranked(outcomes); len(outcomes) == 0 {
-		return
-	}
-	printTableHead(out, ratioRow, "Load", "Against", "Keys/s", "Keys/CPU-s", "p50", "p99", "p99.9", "RSS", "Goal")
-	logRatios := map[bool][]float64{}
-	for _, o := range outcomes {
-		ours, theirs := o.medians[0], o.medians[o.rival()]
-		fmt.Fprintf(out, ratioRow, o.load.name, o.load.contenders[o.rival()].name(),
-			ratio(ours.keysPerSecond, theirs.keysPerSecond), ratio(ours.keysPerCPUSecond, theirs.keysPerCPUSecond),
-			ratio(ours.p50, theirs.p50), ratio(ours.p99, theirs.p99), ratio(ours.p999, theirs.p999),
-			ratio(ours.residentBytes, theirs.residentBytes), o.verdict())
-		if !o.fixedRate() && o.load.contenders[0].door < httpDoor {
-			logRatios[o.batched()] = append(logRatios[o.batched()], math.Log(o.speedRatio()))
-		}
-	}
-	fmt.Fprintln(out)
-	printMean(out, "pipelined or batched", logRatios[true])
-	printMean(out, "other", logRatios[false])
-}
-
-func printMean(out io.Writer, kind string, logRatios []float64) {
-	if len(logRatios) < 2 {
-		return
-	}
-	sum := 0.0
-	for _, r := range logRatios {
-		sum += r
-	}
-	fmt.Fprintf(out, "Geometric mean of %d %s RESP loads: %.2fx.\n", len(logRatios), kind, math.Exp(sum/float64(len(logRatios))))
 }

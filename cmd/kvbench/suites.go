@@ -1,7 +1,6 @@
 package main
 
 import (
-	"crypto/sha1"
 	"fmt"
 	"strings"
 
@@ -11,16 +10,18 @@ import (
 
 // suite is a list of loads, and how long one round of each lasts by default.
 type suite struct {
+	name    string
 	loads   func(seed uint64) []load
 	seconds float64
 }
 
-var suites = map[string]suite{
-	"main":    {mainLoads, 2},
-	"types":   {typeLoads, 0.3},
-	"scripts": {scriptLoads, 2},
-	"doors":   {doorLoads, 1.5},
-	"matrix":  {matrixLoads, 0.3},
+var suites = []suite{
+	{"main", mainLoads, 2},
+	{"types", typeLoads, 0.3},
+	{"scripts", scriptLoads, 0.6},
+	{"families", familyLoads, 0.25},
+	{"doors", doorLoads, 0.6},
+	{"matrix", matrixLoads, 0.3},
 }
 
 var (
@@ -108,7 +109,7 @@ func typeLoads(uint64) (loads []load) {
 				loads = append(loads, l)
 			}
 			if strings.HasPrefix(family.fill, "HSET") {
-				loads = append(loads, versusMemory("MULTI of 5, "+size.name, data, pipelined(transaction(s)), floor, 0))
+				loads = append(loads, versusMemory("MULTI of 5, "+size.name, data, pipelined(transaction(s, "")), floor, 0))
 			}
 		}
 	}
@@ -124,47 +125,18 @@ func wholeHash(s traffic.Shape) traffic.Load {
 	return withConns(1, oneByOne(op))
 }
 
-func transaction(s traffic.Shape) traffic.Op {
-	read := s.Command("HEXISTS <samekey> <member>")
-	request := s.Command("MULTI") + s.Command("HSET <key> <member> <value>") + read + read + read +
-		s.Command("HSET <samekey> <member> written") + s.Command("EXEC")
-	return exact(s, request,
-		"+OK\r\n"+strings.Repeat("+QUEUED\r\n", 5)+"*5\r\n:0\r\n:1\r\n:1\r\n:1\r\n:0\r\n")
-}
-
-// rateLimiter counts calls in a fixed window, as the common libraries do.
-const rateLimiter = `
-local used = redis.call('INCRBY', KEYS[1], ARGV[1])
-local left = redis.call('PTTL', KEYS[1])
-if left < 0 then
-  left = tonumber(ARGV[2])
-  redis.call('PEXPIRE', KEYS[1], left)
-end
-return {used > tonumber(ARGV[3]) and 0 or 1, used, left}`
-
 func scriptLoads(uint64) []load {
-	data := dataset{Shape: traffic.Shape{Keys: 100_000}}
-	s := data.Shape
-	digest := fmt.Sprintf("%x", sha1.Sum([]byte(rateLimiter)))
-	loadScript := exact(s, "*3\r\n"+s.Bulk("SCRIPT")+s.Bulk("LOAD")+s.Bulk(rateLimiter), s.Bulk(digest))
-	limit := command(s, "EVALSHA "+digest+" 1 <key> 1 60000 1000000", "*3\r\n:1\r\n:")
-	limiting := func(t traffic.Load) traffic.Load {
-		t.Greeting = &loadScript
-		return t
-	}
-
 	const subscribers = 100
-	message := strings.Repeat("m", 64)
-	subscribe := command(s, "SUBSCRIBE news", "*3\r\n"+s.Bulk("subscribe"))
-	publish := exact(s, s.Command("PUBLISH news "+message), fmt.Sprintf(":%d\r\n", subscribers))
-	publishing := func(t traffic.Load) traffic.Load {
-		t.Audience = traffic.Audience{Conns: subscribers, Subscribe: &subscribe, Message: s.Command("message news " + message)}
+	data := dataset{Shape: traffic.Shape{Keys: 100_000}}
+	loadScript, limit := rateLimiting(data.Shape)
+	limiting := func(t traffic.Load) traffic.Load {
+		t.Greetings = []traffic.Op{loadScript}
 		return t
 	}
 	return []load{
 		versusMemory("rate limiter, no pipeline", data, limiting(oneByOne(limit)), 1, 0),
 		versusMemory("rate limiter, depth 32", data, limiting(pipelined(limit)), 1, 0),
-		versusMemory("PUBLISH to 100, no pipeline", data, publishing(oneByOne(publish)), 1.3, 0),
-		versusMemory("PUBLISH to 100, depth 32", data, publishing(withConns(4, pipelined(publish))), 1.3, 0),
+		versusMemory("PUBLISH to 100, no pipeline", data, withAudience(subscribers, oneByOne(publish(subscribers))), 1.3, 0),
+		versusMemory("PUBLISH to 100, depth 32", data, withAudience(subscribers, withConns(4, pipelined(publish(subscribers)))), 1.3, 0),
 	}
 }

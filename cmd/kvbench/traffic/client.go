@@ -19,7 +19,7 @@ const readBytes = 256 << 10
 
 // client is one non-blocking connection, watched by level-triggered epoll.
 type client struct {
-	net.Conn // Only for the TLS handshake and the greeting.
+	net.Conn // Only for the TLS handshake and the greetings.
 
 	fd       int
 	index    int32
@@ -36,7 +36,7 @@ type client struct {
 	heard    int // How far into a message a subscriber is.
 }
 
-func dial(ctx context.Context, target Target, greeting *Op) (*client, error) {
+func dial(ctx context.Context, target Target, greetings []Op) (*client, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, target.Network, target.Address)
 	if err != nil {
 		return nil, err
@@ -54,8 +54,8 @@ func dial(ctx context.Context, target Target, greeting *Op) (*client, error) {
 			return nil, err
 		}
 	}
-	if greeting != nil {
-		if err := exchange(stream, greeting); err != nil {
+	for i := range greetings {
+		if err := exchange(stream, &greetings[i]); err != nil {
 			return nil, err
 		}
 	}

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"kvsidecar/protocols/loop/rawsocket"
 )
 
 // stallTimeout is how long a server may leave every request unanswered.
@@ -24,9 +26,9 @@ type Target struct {
 
 // Load is what to send.
 type Load struct {
-	Ops      []Op
-	Greeting *Op // Sent once on each connection, before the clock starts.
-	Conns    int
+	Ops       []Op
+	Greetings []Op // Sent once on each connection, before the clock starts.
+	Conns     int
 	// Depth requests are written together, and the next lot when all are answered.
 	Depth int
 	// Rate, if set, is the requests per second that are sent whether or not
@@ -40,7 +42,7 @@ type Load struct {
 // Audience is a set of connections that each get one message for every request.
 type Audience struct {
 	Conns     int
-	Subscribe *Op
+	Greetings []Op // They subscribe.
 	Message   string
 }
 
@@ -90,11 +92,11 @@ func Dial(ctx context.Context, target Target, load Load) (*Generator, error) {
 		g.messages = bytes.Repeat([]byte(message), readBytes/len(message)+2)
 	}
 	for i := range load.Conns + load.Audience.Conns {
-		greeting := load.Greeting
+		greetings := load.Greetings
 		if i >= load.Conns {
-			greeting = load.Audience.Subscribe
+			greetings = load.Audience.Greetings
 		}
-		c, err := dial(ctx, target, greeting)
+		c, err := dial(ctx, target, greetings)
 		if err == nil {
 			c.index = int32(i)
 			g.clients = append(g.clients, c)
@@ -143,16 +145,18 @@ func (g *Generator) Run(ctx context.Context, duration time.Duration) (*Result, e
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		}
-		timeoutMs := 100
-		if sending && g.load.Rate > 0 {
-			timeoutMs = 0
+		paced := sending && g.load.Rate > 0
+		if paced {
 			if err := g.issueDue(now); err != nil {
 				return nil, err
 			}
 		}
-		n, err := unix.EpollWait(g.epoll, events, timeoutMs)
-		if err != nil && !errors.Is(err, unix.EINTR) {
-			return nil, err
+		n := rawsocket.Poll(g.epoll, events)
+		if n == 0 && !paced {
+			var err error
+			if n, err = unix.EpollWait(g.epoll, events, 100); err != nil && !errors.Is(err, unix.EINTR) {
+				return nil, err
+			}
 		}
 		for _, event := range events[:max(n, 0)] {
 			heard = now
@@ -242,10 +246,12 @@ func (g *Generator) handle(c *client, events uint32, sending bool) error {
 
 // hear checks what a member of the audience has read.
 func (g *Generator) hear(c *client, in []byte) error {
-	if !bytes.HasPrefix(g.messages[c.heard:], in) {
-		return fmt.Errorf("wrong message to a subscriber: %.200q", in)
+	for part := range slices.Chunk(in, readBytes) { // A TLS session may give more at once.
+		if !bytes.HasPrefix(g.messages[c.heard:], part) {
+			return fmt.Errorf("wrong message to a subscriber: %.200q", part)
+		}
+		c.heard = (c.heard + len(part)) % len(g.load.Audience.Message)
 	}
-	c.heard = (c.heard + len(in)) % len(g.load.Audience.Message)
 	g.unheard -= len(in)
 	return nil
 }

@@ -80,13 +80,13 @@ func frameRESP(in []byte) (end int) {
 		kind, text := in[end], in[end+1:]
 		end += line + 1
 		switch {
-		case line < 2, kind == '-', (kind == '$' || kind == '*') && text[0] == '-':
+		case line < 2, kind == '-', kind == '_', (kind == '$' || kind == '*') && text[0] == '-':
 			return wrong
 		case kind == '$':
 			if end += leadingNumber(text, 10) + 2; end > len(in) {
 				return incomplete
 			}
-		case kind == '*', kind == '~':
+		case kind == '*', kind == '~', kind == '>':
 			values += leadingNumber(text, 10)
 		case kind == '%':
 			values += 2 * leadingNumber(text, 10)

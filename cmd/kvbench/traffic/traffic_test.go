@@ -46,6 +46,7 @@ func TestWrongRepliesAreErrors(t *testing.T) {
 		string(reply.append(nil, draw{serial: 2})): read,
 		"$-1\r\n":                  read,
 		"*2\r\n:1\r\n-ERR no\r\n":  {Framing: RESP},
+		"*1\r\n_\r\n":              {Framing: RESP},
 		"*1\r\n$-1\r\n":            {Framing: RESP},
 		":0\r\n":                   {Framing: RESP, Reply: s.Text(":1")},
 		"HTTP/1.1 404 Not\r\n\r\n": {Framing: HTTP},
