@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"kvsidecar/engine/bell"
 	"kvsidecar/engine/internal/blob"
 	"kvsidecar/engine/internal/log"
 )
@@ -134,11 +135,11 @@ func (s *Session) admit(grows, holdsLocks bool, wake func()) error {
 			return ErrClosed
 		case errors.Is(err, errHeld):
 			store.heldForRoom.Store(true)
-			if signal(store.activity); holdsLocks {
+			if store.activity.Ring(); holdsLocks {
 				return err
 			}
 		case !errors.Is(err, ErrWait):
-			signal(store.activity)
+			store.activity.Ring()
 			return err
 		}
 		if registered {
@@ -238,9 +239,9 @@ func (tx *Tx) Admit(access Access) error {
 		tx.store.log.Commit()
 		tx.ordered = false
 	}
-	woken := make(chan struct{}, 1)
+	woken := bell.New()
 	for {
-		err := tx.session.admit(access&Grows != 0, true, func() { signal(woken) })
+		err := tx.session.admit(access&Grows != 0, true, woken.Ring)
 		if errors.Is(err, errHeld) {
 			// This script goes ahead, and the client waits before its next command.
 			tx.session.indebted = true
@@ -259,7 +260,7 @@ func (s *Store) putBlob(value []byte) (*blob.Blob, error) {
 	}
 	b, err := s.blobs.Put(value)
 	if s.blobsFull.Store(errors.Is(err, ErrFull)); errors.Is(err, ErrFull) {
-		signal(s.activity)
+		s.activity.Ring()
 	} else if err != nil {
 		s.reportOnce(err)
 	}

@@ -108,11 +108,10 @@ func (m *mover) fold() error {
 func (m *mover) foldOne(request foldRequest, served map[segment.Place]bool) error {
 	s := m.store
 	defer m.session.Idle()
-	e := footerEntry{space: request.space, key: s.Key("", request.name, request.whole)}
-	sh := s.shardOf(e.key.hash)
+	at := slot{key: s.Key("", request.name, request.whole)}
+	sh := s.shardOf(at.key.hash)
 	sh.Lock()
-	var at slot
-	e.locate(s, &at)
+	s.locateIn(&at, request.space, request.name, at.key.hash)
 	wanted := at.entry != nil && sh.chainOf(at.entry) != nil && sh.chainOf(at.entry).queued
 	if wanted {
 		sh.chainOf(at.entry).queued = false

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"kvsidecar/engine/bell"
 	"kvsidecar/engine/internal/index"
 	"kvsidecar/engine/internal/latch"
 )
@@ -21,9 +22,10 @@ const (
 // janitor does in memory what no request asks for: it expires keys, frees flushed
 // namespaces and shrinks the cache. It never touches the data directory.
 type janitor struct {
-	tickMu       sync.Mutex
-	dozing       atomic.Bool
-	roused, stop chan struct{}
+	tickMu sync.Mutex
+	dozing atomic.Bool
+	roused bell.Bell
+	stop   chan struct{}
 
 	discardMu sync.Mutex
 	discarded []*space
@@ -31,7 +33,7 @@ type janitor struct {
 
 func (s *Store) rouse() {
 	s.dozing.Store(false)
-	signal(s.roused)
+	s.roused.Ring()
 }
 
 func (s *Store) runJanitor() {
@@ -153,7 +155,7 @@ func (s *Store) discard() {
 		}
 	}
 	if len(spaces) > 0 {
-		signal(s.activity)
+		s.activity.Ring()
 	}
 }
 

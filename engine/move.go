@@ -87,7 +87,7 @@ func (m *mover) interrupted() error {
 // evacuate plans a copy of all that lives in the segments.
 func (m *mover) evacuate(ids []SegmentID) error {
 	s := m.store
-	batch := footerBatch{store: s, handle: m.examine}
+	batch := newFooterBatch()
 	for _, id := range ids {
 		footer, err := s.log.Footer(id)
 		if err != nil {
@@ -102,8 +102,8 @@ func (m *mover) evacuate(ids []SegmentID) error {
 			if sp == nil || sp.id != r.Space {
 				sp = spaces.byID(r.Space)
 			}
-			if sp != nil && r.Kind.OfValue() && !known.Has(place) {
-				batch.add(sp, r, place)
+			if sp != nil && r.Kind.OfValue() && !known.Has(place) && batch.add(sp, r, s.opts.Hash(r.Key), place) {
+				batch.drain(m.examine)
 			}
 			if seen++; m.bytes >= stepBytes {
 				err = m.copyPlanned()
@@ -112,7 +112,7 @@ func (m *mover) evacuate(ids []SegmentID) error {
 			}
 			return err == nil
 		})
-		if batch.flush(); err != nil || walkErr != nil {
+		if batch.drain(m.examine); err != nil || walkErr != nil {
 			return errors.Join(err, walkErr)
 		}
 	}
@@ -121,7 +121,7 @@ func (m *mover) evacuate(ids []SegmentID) error {
 
 // examine plans a copy of one record, if it is live.
 func (m *mover) examine(e *footerEntry) {
-	sh := m.store.shardOf(e.key.hash)
+	sh := m.store.shardOf(e.hash)
 	sh.Lock()
 	var at slot
 	e.locate(m.store, &at)
@@ -139,7 +139,7 @@ func (m *mover) examine(e *footerEntry) {
 // instead, which takes a transaction.
 func (m *mover) examineClosely(e *footerEntry) {
 	s := m.store
-	tx, err := m.session.enter(s.shardOf(e.key.hash).alone(), nil)
+	tx, err := m.session.enter(s.shardOf(e.hash).alone(), nil)
 	if err != nil {
 		return // The store is closed, so the job will not be committed.
 	}
@@ -271,8 +271,9 @@ func (m *mover) adopt(footer segment.Footer) error {
 	s, next := m.store, 0
 	spaces, gone := s.catalog.Load(), s.newSpace(0, "")
 	gone.dropped = true
-	batch := footerBatch{store: s, handle: func(e *footerEntry) {
-		sh := s.shardOf(e.key.hash)
+	batch := newFooterBatch()
+	handle := func(e *footerEntry) {
+		sh := s.shardOf(e.hash)
 		sh.Lock()
 		var at slot
 		if e.locate(s, &at); at.entry != nil && s.replace(&at, m.origins[next], e) {
@@ -287,10 +288,12 @@ func (m *mover) adopt(footer segment.Footer) error {
 		if next++; next%stepRecords == 0 {
 			m.store.pace()
 		}
-	}}
-	defer batch.flush()
+	}
+	defer batch.drain(handle)
 	return footer.Walk(func(r *segment.Record, place segment.Place) bool {
-		batch.add(cmp.Or(spaces.byID(r.Space), gone), r, place)
+		if batch.add(cmp.Or(spaces.byID(r.Space), gone), r, s.opts.Hash(r.Key), place) {
+			batch.drain(handle)
+		}
 		return true
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"kvsidecar/engine/bell"
 	"kvsidecar/engine/internal/log"
 	"kvsidecar/engine/internal/manifest"
 	"kvsidecar/engine/internal/segment"
@@ -61,7 +62,7 @@ type JobResult struct{ CopiedBytes, FreedBytes, EvictedKeys int64 }
 
 type reclaimer struct {
 	reclaimMu sync.Mutex
-	activity  chan struct{}
+	activity  bell.Bell
 	// reclaims moves whenever a record's place, once true, may have ceased to be.
 	reclaims                    atomic.Int64
 	reclaimRuns, reclaimedFiles atomic.Int64

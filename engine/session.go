@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"kvsidecar/engine/bell"
 	"kvsidecar/engine/internal/index"
 )
 
@@ -40,7 +41,7 @@ type Session struct {
 	store *Store
 	wake  func()
 	// woken is what wake signals in a session that blocks.
-	woken chan struct{}
+	woken bell.Bell
 	tx    Tx
 	seen  Seq
 
@@ -71,8 +72,8 @@ type Session struct {
 func (s *Store) NewSession(wake func()) *Session {
 	session := &Session{store: s, wake: wake}
 	if wake == nil {
-		woken := make(chan struct{}, 1)
-		session.woken, session.wake = woken, func() { signal(woken) }
+		woken := bell.New()
+		session.woken, session.wake = woken, woken.Ring
 	}
 	session.tx = Tx{store: s, session: session}
 	return session

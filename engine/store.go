@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"kvsidecar/engine/bell"
 	"kvsidecar/engine/internal/blob"
 	"kvsidecar/engine/internal/cache"
 	"kvsidecar/engine/internal/index"
@@ -67,7 +68,7 @@ func (s *Store) open() (err error) {
 	for i := range s.shards {
 		s.shards[i].init(i, s.pool)
 	}
-	s.activity, s.roused, s.stop = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
+	s.activity, s.roused, s.stop = bell.New(), bell.New(), make(chan struct{})
 	s.loads = map[Seq]*load{}
 	s.sessions.New = func() any { return s.NewSession(nil) }
 	s.OnSync(func(time.Duration) {})
@@ -210,11 +211,4 @@ func (s *Store) Do(ctx context.Context, plan *Plan, fn func(*Tx) error) error {
 func (tx *Tx) run(fn func(*Tx) error) error {
 	defer tx.End()
 	return fn(tx)
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

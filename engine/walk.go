@@ -1,60 +1,67 @@
 package engine
 
 import (
+	"kvsidecar/engine/internal/index"
 	"kvsidecar/engine/internal/segment"
 )
 
 // footerBatch gathers footer entries, so that the cache misses of looking up
 // their keys overlap. Recovery and reclaim both walk footers through it.
 type footerBatch struct {
-	store   *Store
-	entries [footerBatchEntries]footerEntry
-	count   int
+	entries []footerEntry
 	names   []byte
-	// handle is given each entry, with no lock held.
-	handle func(*footerEntry)
 }
 
 type footerEntry struct {
 	record segment.Record
 	place  segment.Place
+	hash   uint64
 	space  *space
-	key    Key // Without its namespace.
+	table  *index.Table
 }
 
-const footerBatchEntries = 32
+func newFooterBatch() *footerBatch { return &footerBatch{entries: make([]footerEntry, 0, 128)} }
 
-func (b *footerBatch) add(sp *space, r *segment.Record, place segment.Place) {
+// add takes in a record whose key has the hash, and reports whether that has
+// filled the batch.
+func (b *footerBatch) add(sp *space, r *segment.Record, hash uint64, place segment.Place) (full bool) {
 	start := len(b.names)
 	b.names = append(b.names, r.Key...)
+	b.entries = b.entries[:len(b.entries)+1]
 	// Field by field, for the reason that Tx.locate gives.
-	e, head := &b.entries[b.count], &b.entries[b.count].record
+	e := &b.entries[len(b.entries)-1]
+	head := &e.record
 	head.Kind, head.Type, head.Damaged, head.Notes, head.Seq, head.Space = r.Kind, r.Type, r.Damaged, r.Notes, r.Seq, r.Space
 	head.DeadlineMs, head.VanishMs, head.Blob, head.Key = r.DeadlineMs, r.VanishMs, r.Blob, b.names[start:]
-	e.place, e.space = place, sp
-	b.store.SetKey(&e.key, "", head.Key, false)
-	sp.tables[b.store.shardOf(e.key.hash).number].PrefetchBucket(e.key.hash)
-	if b.count++; b.count == footerBatchEntries {
-		b.flush()
-	}
+	e.place, e.hash, e.space, e.table = place, hash, sp, &sp.tables[hash&uint64(len(sp.tables)-1)]
+	return len(b.entries) == cap(b.entries)
 }
 
-func (b *footerBatch) flush() {
-	for i := range b.count {
-		e := &b.entries[i]
-		e.space.tables[b.store.shardOf(e.key.hash).number].PrefetchEntry(e.key.hash, len(e.key.Name))
+// drain gives each entry to handle, with no lock held.
+func (b *footerBatch) drain(handle func(*footerEntry)) {
+	const ahead = 8
+	entries := b.entries
+	for i := range len(entries) + 2*ahead {
+		if i < len(entries) {
+			entries[i].table.PrefetchBucket(entries[i].hash)
+		}
+		if near := i - ahead; near >= 0 && near < len(entries) {
+			e := &entries[near]
+			e.table.PrefetchEntry(e.hash, len(e.record.Key))
+		}
+		if i >= 2*ahead {
+			handle(&entries[i-2*ahead])
+		}
 	}
-	for i := range b.count {
-		b.handle(&b.entries[i])
-	}
-	b.count, b.names = 0, b.names[:0]
+	b.entries, b.names = entries[:0], b.names[:0]
 }
 
-// locate finds the entry's key, expired or not. It needs the lock of its shard.
-func (e *footerEntry) locate(s *Store, at *slot) {
-	at.key.Name, at.key.Load, at.key.hash = e.key.Name, e.key.Load, e.key.hash
-	at.shard, at.space = s.shardOf(e.key.hash), e.space
-	if !e.space.dropped {
-		at.key.NS, at.entry = e.space.name, at.table().Find(e.key.Name, e.key.hash)
+func (e *footerEntry) locate(s *Store, at *slot) { s.locateIn(at, e.space, e.record.Key, e.hash) }
+
+// locateIn finds a key, expired or not. It needs the lock of its shard.
+func (s *Store) locateIn(at *slot, sp *space, name []byte, hash uint64) {
+	at.key.Name, at.key.hash, at.shard, at.space = name, hash, s.shardOf(hash), sp
+	if !sp.dropped {
+		at.key.NS, at.entry = sp.name, at.table().Find(name, hash)
 	}
 }

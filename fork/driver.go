@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"kvsidecar/engine"
+	"kvsidecar/engine/bell"
 	"kvsidecar/engine/disk"
 )
 
@@ -51,7 +52,7 @@ type Driver struct {
 	store        *engine.Store
 	opts         Options
 	segmentBytes int64
-	wake         chan struct{}
+	wake         bell.Bell
 	closing      context.Context
 	close        context.CancelFunc
 	running      sync.Mutex
@@ -86,7 +87,7 @@ func New(store *engine.Store, opts Options) (*Driver, error) {
 	survey := store.Survey()
 	d := &Driver{
 		store: store, opts: opts, segmentBytes: survey.SegmentBytes,
-		wake: make(chan struct{}, 1),
+		wake: bell.New(),
 	}
 	if opts.Clock == nil {
 		d.opts.Clock = time.Now
@@ -114,7 +115,7 @@ func (d *Driver) SetLimits(limits Limits) error {
 		limits.WhenFull = Refuse
 	}
 	d.limits.Store(&limits)
-	d.signal()
+	d.wake.Ring()
 	return nil
 }
 
@@ -125,7 +126,7 @@ func (d *Driver) RequestFullPass() bool {
 	defer d.mu.Unlock()
 	started := !d.fullPass.Running
 	d.fullPass.Running = true
-	d.signal()
+	d.wake.Ring()
 	return started
 }
 
@@ -142,13 +143,6 @@ func (d *Driver) Checkpoint() (engine.Seq, error) { return d.store.Sync() }
 
 // Ledger reports what the store has written since it started.
 func (d *Driver) Ledger() Ledger { return NewLedger(d.store.Stats()) }
-
-func (d *Driver) signal() {
-	select {
-	case d.wake <- struct{}{}:
-	default:
-	}
-}
 
 // Run reclaims until Close. An idle store costs it no wake-ups.
 func (d *Driver) Run() {

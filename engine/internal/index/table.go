@@ -187,17 +187,35 @@ func (t *Table) split(d *directory, hash uint64) *directory {
 			shared[i].page.Store(sibling)
 		}
 	}
-	const lookahead = 16
-	for i := range len(refs) + lookahead {
-		if i < len(refs) {
-			t.prefetchEntry(refs[i], 16)
-		}
-		if i >= lookahead {
-			ref := refs[i-lookahead]
-			t.link(d, ref, t.heap.hash(t.Key(t.heap.Entry(ref))))
-		}
-	}
+	t.deal(refs, shared[0].depth, &shared[0], &shared[len(shared)/2])
 	return d
+}
+
+// deal fills two empty pages, by the last of the depth bits that choose a page.
+// Unlike link it counts a bucket's keys on the side: reading tags that have just
+// been written stalls the processor.
+func (t *Table) deal(refs []Ref, depth uint8, low, high *directorySlot) {
+	const lookahead = 16
+	var filled [2][bucketsPerPage]uint8
+	slots := [2]*directorySlot{low, high}
+	pages := [2]*bucketPage{t.bucketsAt(low.page.Load()), t.bucketsAt(high.page.Load())}
+	for _, ref := range refs[:lookahead] {
+		t.prefetchEntry(ref, 16)
+	}
+	for n, ref := range refs {
+		if n+lookahead < len(refs) {
+			t.prefetchEntry(refs[n+lookahead], 16)
+		}
+		hash := t.heap.hash(t.Key(t.heap.Entry(ref)))
+		half, i := hash>>(64-depth)&1, homeOf(hash)
+		for ; filled[half][i] == bucketSlots; i = (i + 1) % bucketsPerPage {
+			pages[half][i].passed++
+		}
+		b, slot := &pages[half][i], filled[half][i]
+		b.tags[slot], b.refs[slot] = tagOf(hash), ref
+		filled[half][i]++
+		slots[half].keys++
+	}
 }
 
 func (d *directory) doubled() *directory {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"kvsidecar/engine/bell"
 )
 
 const (
@@ -24,11 +26,11 @@ var spins = 4000 * min(1, runtime.NumCPU()-1)
 // Latch must be set up with Init.
 type Latch struct {
 	state    atomic.Int32
-	released chan struct{}
+	released bell.Bell
 }
 
 // Init readies the latch for use.
-func (l *Latch) Init() { l.released = make(chan struct{}, 1) }
+func (l *Latch) Init() { l.released = bell.New() }
 
 // Lock waits for as long as it takes.
 func (l *Latch) Lock() { l.LockUnless(nil) }
@@ -60,14 +62,7 @@ func (l *Latch) wait(alarm *Alarm) bool {
 // Unlock releases the latch.
 func (l *Latch) Unlock() {
 	if l.state.Swap(free) == contended {
-		l.wakeOne()
-	}
-}
-
-func (l *Latch) wakeOne() {
-	select {
-	case l.released <- struct{}{}:
-	default:
+		l.released.Ring()
 	}
 }
 
@@ -88,8 +83,8 @@ func (a *Alarm) Ring() { close(*a.bell.Load()) }
 
 // Reset silences the alarm.
 func (a *Alarm) Reset() {
-	bell := make(chan struct{})
-	a.bell.Store(&bell)
+	silent := make(chan struct{})
+	a.bell.Store(&silent)
 }
 
 func (a *Alarm) ringing() <-chan struct{} {

@@ -29,7 +29,7 @@ func (l *Log) admitSlowly(grows bool) (wait bool, err error) {
 		return false, err
 	}
 	if !l.cfg.Manual {
-		signal(l.provisionNow)
+		l.provisionNow.Ring()
 		return true, nil
 	}
 	l.Maintain()

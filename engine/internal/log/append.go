@@ -98,7 +98,7 @@ func (l *Log) roll() (rolled bool) {
 		if !l.exhausted {
 			l.exhausted = true
 			l.deriveLocked()
-			signal(l.provisionNow)
+			l.provisionNow.Ring()
 		}
 		return false
 	}
@@ -108,7 +108,7 @@ func (l *Log) roll() (rolled bool) {
 	l.weight.Store(l.shortfall(l.next))
 	l.next, l.exhausted = nil, false
 	l.deriveLocked()
-	signal(l.provisionNow)
+	l.provisionNow.Ring()
 	return true
 }
 

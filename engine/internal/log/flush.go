@@ -68,7 +68,7 @@ func (l *Log) flushLocked(attest bool) error {
 	if !l.prepared.Load() && len(l.buffer)+len(l.cut) > 0 {
 		l.order.Unlock()
 		l.firstWriteWaits.Store(true)
-		signal(l.provisionNow)
+		l.provisionNow.Ring()
 		return nil
 	}
 	if len(l.buffer) > 0 || attest {
@@ -97,7 +97,7 @@ func (l *Log) flushLocked(attest bool) error {
 	// Expiry takes Seqs without writing, so this may be past the last chunk.
 	l.written.Store(uint64(seq))
 	if l.always.Load() {
-		signal(l.syncNow)
+		l.syncNow.Ring()
 	}
 	return nil
 }
@@ -110,9 +110,9 @@ func (l *Log) wrote(c chunk) {
 		l.recycled = c.bytes[:0]
 	}
 	if c.seals {
-		signal(l.syncNow)
+		l.syncNow.Ring()
 	} else if !l.dirty.Swap(true) {
-		signal(l.syncSoon)
+		l.syncSoon.Ring()
 	}
 }
 
@@ -179,5 +179,5 @@ func (l *Log) troubled(err error) {
 	l.cfg.Trouble(err)
 	l.release()
 	l.cfg.Changed()
-	signal(l.syncSoon)
+	l.syncSoon.Ring()
 }

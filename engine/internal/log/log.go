@@ -177,18 +177,11 @@ func (l *Log) deriveLocked() {
 func (l *Log) SetAlways(always bool) {
 	l.always.Store(always)
 	l.release()
-	signal(l.syncNow)
+	l.syncNow.Ring()
 }
 
 // DiskBytes is the space that the log takes, with what it has set aside.
 func (l *Log) DiskBytes() int64 { return l.diskBytes.Load() }
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
 
 // Close makes every commit durable, and closes the files.
 func (l *Log) Close() error {

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"kvsidecar/engine/bell"
 	"kvsidecar/engine/disk"
 	"kvsidecar/engine/internal/segment"
 )
@@ -24,7 +25,7 @@ const (
 // provisioner keeps space allocated ahead of the writers, so that a full volume
 // is found out before a transaction starts and never halfway through one.
 type provisioner struct {
-	provisionNow chan struct{}
+	provisionNow bell.Bell
 	provisionMu  sync.Mutex
 	// leftovers is what recovery found for the first write to put right.
 	leftovers leftovers
@@ -111,7 +112,7 @@ func (l *Log) finishFirstWrite() error {
 	err := l.EnsurePrepared()
 	if err != nil {
 		l.fail(err)
-		signal(l.syncSoon)
+		l.syncSoon.Ring()
 	}
 	l.Flush()
 	return err

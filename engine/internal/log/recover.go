@@ -2,10 +2,10 @@ package log
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 
+	"kvsidecar/engine/bell"
 	"kvsidecar/engine/disk"
 	"kvsidecar/engine/internal/manifest"
 	"kvsidecar/engine/internal/segment"
@@ -30,7 +30,7 @@ type Recovery struct {
 func Locate(cfg Config, entries []disk.Entry) (*Recovery, error) {
 	l := &Log{cfg: cfg, stop: make(chan struct{})}
 	l.order.Init()
-	l.syncNow, l.syncSoon, l.provisionNow = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
+	l.syncNow, l.syncSoon, l.provisionNow = bell.New(), bell.New(), bell.New()
 	l.files.Store(&map[segment.ID]*file{})
 	r := &Recovery{Log: l, entries: map[string]disk.Entry{}, scanned: map[segment.ID]*segment.Builder{}}
 	for _, entry := range entries {
@@ -228,110 +228,6 @@ func (r *Recovery) syncRecovered() error {
 	l.dirDirty.Store(true)
 	defer l.DirtiedBlocks.Store(0)
 	return l.syncParts(parts)
-}
-
-// waveBytes of footers are read side by side, while the wave before is replayed.
-const waveBytes = 16 << 20
-
-// Replay visits every record that the manifest does not list as dead. Records of
-// one key may come in any order, but a Bind comes before the uses of its space.
-// The record has no Meta or Body and is good only for the call. After each
-// segment, passed is told how far the replay has come.
-func (r *Recovery) Replay(visit func(*segment.Record, segment.Place), passed func(doneBytes, totalBytes int64)) error {
-	var done, total int64
-	for _, s := range r.segments {
-		total += s.bytes
-	}
-	var dead []uint64
-	wave, rest := r.readWave(r.segments)
-	for len(wave.segments) > 0 {
-		current := wave
-		if err := <-current.done; err != nil {
-			return err
-		}
-		wave, rest = r.readWave(rest)
-		for _, s := range current.segments {
-			dead = r.deadSet(s, dead)
-			if err := r.replaySegment(s, dead, visit); err != nil {
-				<-wave.done
-				return err
-			}
-			done += s.bytes
-			passed(done, total)
-		}
-	}
-	return nil
-}
-
-type wave struct {
-	segments []*sealedRead
-	done     chan error
-}
-
-func (r *Recovery) readWave(segments []*sealedRead) (w wave, rest []*sealedRead) {
-	n := 0
-	for bytes := uint32(0); n < len(segments) && bytes < waveBytes; n++ {
-		bytes += segments[n].trailer.Footer.Bytes
-	}
-	w = wave{segments[:n], make(chan error, 1)}
-	if r.Log.cfg.Manual || n == 0 {
-		w.done <- r.Log.readFooters(w.segments)
-	} else {
-		go func() { w.done <- r.Log.readFooters(w.segments) }()
-	}
-	return w, segments[n:]
-}
-
-// deadUnit is no longer than any record, so each has its own bit in a dead set.
-const deadUnit = 8
-
-func (r *Recovery) deadSet(s *sealedRead, reused []uint64) []uint64 {
-	words := int(min(s.bytes, math.MaxUint32)/deadUnit/64 + 1)
-	dead := slices.Grow(reused[:0], words)[:words]
-	clear(dead)
-	for _, run := range r.contents.Deaths[s.id] {
-		run.Each(func(offset uint32) {
-			if bit := offset / deadUnit; int(bit/64) < words {
-				dead[bit/64] |= 1 << (bit % 64)
-			}
-		})
-	}
-	return dead
-}
-
-func (r *Recovery) replaySegment(s *sealedRead, dead []uint64, visit func(*segment.Record, segment.Place)) error {
-	if !s.intact && r.scanned[s.id] == nil {
-		scanned, err := r.Log.scanWhole(s.file, s.bytes)
-		if err != nil {
-			return err
-		}
-		// Its footer is written again with the first sync, ahead of the tail's.
-		r.keepScanned(s, scanned)
-		last := len(r.Log.unsealed) - 1
-		r.Log.unsealed = append(r.Log.unsealed[last:], r.Log.unsealed[:last]...)
-	}
-	footer := s.footer
-	if s.footer = (segment.Footer{}); !s.intact {
-		footer = r.scanned[s.id].Footer()
-	}
-	f := s.file
-	f.sealed, f.bytes = s.intact, s.bytes
-	var valueBytes, deadBytes int64
-	err := footer.Walk(func(record *segment.Record, place segment.Place) bool {
-		f.newest = max(f.newest, record.Seq)
-		if record.Kind.OfValue() {
-			valueBytes += int64(place.Bytes)
-		}
-		if bit := place.Offset / deadUnit; int(bit/64) < len(dead) && dead[bit/64]&(1<<(bit%64)) != 0 {
-			deadBytes += int64(place.Bytes)
-		} else {
-			visit(record, place)
-		}
-		return true
-	})
-	f.valueBytes, f.deadBytes = valueBytes, f.deadBytes+deadBytes
-	r.Log.seq = max(r.Log.seq, f.newest)
-	return err
 }
 
 // Start makes the replayed log usable.

@@ -44,7 +44,7 @@ func (l *Log) repair() error {
 	}
 	l.SyncFailuresInRow.Store(0)
 	l.update(func() { l.failure.Store(nil) })
-	signal(l.provisionNow)
+	l.provisionNow.Ring()
 	l.Flush() // For transactions that were admitted before the failure.
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"kvsidecar/engine/bell"
 	"kvsidecar/engine/internal/segment"
 )
 
@@ -23,7 +24,7 @@ const (
 
 // syncer makes what was written durable, and seals segments.
 type syncer struct {
-	syncNow, syncSoon chan struct{}
+	syncNow, syncSoon bell.Bell
 	dirty             atomic.Bool // Something was written since the last sync began.
 	dirDirty          atomic.Bool
 
@@ -239,7 +240,7 @@ func (l *Log) seal(p *part) error {
 		p.markSealed(p.builder, end)
 		l.unsealed = slices.DeleteFunc(l.unsealed, func(other *part) bool { return other == p })
 	})
-	signal(l.provisionNow)
+	l.provisionNow.Ring()
 	return nil
 }
 

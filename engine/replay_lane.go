@@ -1,0 +1,138 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"kvsidecar/engine/internal/blob"
+	"kvsidecar/engine/internal/index"
+	"kvsidecar/engine/internal/segment"
+)
+
+// replayLane applies the records of some shards, on a CPU of its own. It decodes
+// every footer itself, which costs less than being sent its share from another CPU.
+//
+// A base takes effect at once, if it is the newest so far. Changes wait until all
+// bases are known. Meanwhile a key that is deleted, or has only changes, has an
+// entry of TypeNone.
+type replayLane struct {
+	*replay
+	number uint64
+	batch  *footerBatch
+	recent *space
+	err    error
+
+	changes []pendingChange
+	vacant  []pendingKey
+	_       [64]byte // Lanes share no cache line.
+}
+
+type pendingKey struct {
+	space *space
+	entry index.Ref
+	shard uint8
+	kind  segment.Kind
+}
+
+type pendingChange struct {
+	pendingKey
+	seq                  Seq
+	deadlineMs, vanishMs int64
+	place                segment.Place
+}
+
+// Visit and Flush make a lane a log.Visitor.
+func (l *replayLane) Visit(record *segment.Record, place segment.Place) {
+	if record.Kind == segment.Bind {
+		l.noteBind(record, l.number == 0)
+		return
+	}
+	hash := l.store.opts.Hash(record.Key)
+	if hash&uint64(len(l.lanes)-1) != l.number {
+		return
+	}
+	if record.Seq == 0 || record.Seq >= 1<<53 || record.DeadlineMs < 0 || record.VanishMs < 0 ||
+		record.Kind.OfValue() && (Type(record.Type) == TypeNone || Type(record.Type) > TypeStream) {
+		l.err = segment.Damage(place.Segment, place.Offset, "impossible record")
+		return
+	}
+	if l.recent == nil || l.recent.id != record.Space {
+		l.recent = l.space(record.Space)
+	}
+	switch {
+	case l.recent != nil:
+		if l.batch.add(l.recent, record, hash, place) {
+			l.batch.drain(l.apply)
+		}
+	case record.Kind.OfValue():
+		l.store.log.WriteOff([]segment.Place{place})
+	}
+}
+
+func (l *replayLane) Flush() {
+	l.batch.drain(l.apply)
+	l.recent = nil
+}
+
+func (l *replayLane) apply(e *footerEntry) {
+	s, record := l.store, &e.record
+	var at slot
+	e.locate(s, &at)
+	pending := func() pendingKey {
+		return pendingKey{at.space, s.entries.Ref(at.entry), uint8(at.shard.number), record.Kind}
+	}
+	switch record.Kind {
+	case segment.Put:
+		if at.entry == nil {
+			at.insert()
+		} else if at.entry.Revision() > record.Seq {
+			at.shard.deaths = append(at.shard.deaths, e.place)
+			return
+		}
+		var b *blob.Blob
+		if record.Blob != nil {
+			b = s.blobs.Adopt(*record.Blob)
+		}
+		s.apply(&at, record, e.place, b)
+	case segment.Delete:
+		// Deletes are only in the segments that clients wrote, which are replayed
+		// in order and last, so all that this one hides has been seen.
+		if at.entry != nil && at.entry.Revision() < record.Seq {
+			s.release(at.shard, at.entry, false)
+			at.entry.SetVersion(uint8(TypeNone), record.Seq)
+			l.vacant = append(l.vacant, pending())
+		}
+	default:
+		if at.entry == nil {
+			at.insert()
+			at.entry.SetVersion(uint8(TypeNone), 1)
+			l.vacant = append(l.vacant, pending())
+		}
+		l.changes = append(l.changes, pendingChange{pending(), record.Seq, record.DeadlineMs, record.VanishMs, e.place})
+	}
+}
+
+// finish applies the changes, and removes the keys that have no value.
+func (l *replayLane) finish() {
+	s := l.store
+	slices.SortFunc(l.changes, func(a, b pendingChange) int { return cmp.Compare(a.seq, b.seq) })
+	for i := range l.changes {
+		c := &l.changes[i]
+		at := slot{shard: &s.shards[c.shard], space: c.space, entry: s.entries.Entry(c.entry)}
+		if c.space.dropped || at.typ() == TypeNone || c.seq <= at.entry.Revision() {
+			at.shard.deaths = append(at.shard.deaths, c.place)
+			continue
+		}
+		s.apply(&at, &segment.Record{Kind: c.kind, Seq: c.seq, DeadlineMs: c.deadlineMs, VanishMs: c.vanishMs}, c.place, nil)
+	}
+
+	// A key that was deleted more than once is listed more than once.
+	l.vacant = slices.DeleteFunc(l.vacant, func(p pendingKey) bool {
+		return p.space.dropped || Type(s.entries.Entry(p.entry).Type()) != TypeNone
+	})
+	slices.SortFunc(l.vacant, func(a, b pendingKey) int { return cmp.Compare(a.entry, b.entry) })
+	for _, p := range slices.CompactFunc(l.vacant, func(a, b pendingKey) bool { return a.entry == b.entry }) {
+		at := s.slotOf(p.space, &s.shards[p.shard], s.entries.Entry(p.entry))
+		s.forget(&at)
+	}
+}
