@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"kvsidecar/engine/bell"
 	"kvsidecar/engine/hash"
 )
 
@@ -18,8 +19,8 @@ type parked struct {
 }
 
 func (r *rig) park() parked {
-	woken := make(chan struct{}, 1)
-	return parked{r.NewSession(func() { signal(woken) }), woken}
+	woken := bell.New()
+	return parked{r.NewSession(woken.Ring), woken}
 }
 
 func (p parked) await(t *testing.T, plan *Plan) *Tx {

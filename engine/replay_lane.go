@@ -18,7 +18,7 @@ import (
 type replayLane struct {
 	*replay
 	number uint64
-	batch  *footerBatch
+	batch  footerBatch
 	recent *space
 	err    error
 

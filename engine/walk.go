@@ -20,7 +20,7 @@ type footerEntry struct {
 	table  *index.Table
 }
 
-func newFooterBatch() *footerBatch { return &footerBatch{entries: make([]footerEntry, 0, 128)} }
+func newFooterBatch() footerBatch { return footerBatch{entries: make([]footerEntry, 0, 128)} }
 
 // add takes in a record whose key has the hash, and reports whether that has
 // filled the batch.

@@ -212,9 +212,12 @@ func (d *deltas) readHead(src []byte, r *Record) (l lengths, ok bool) {
 	}
 	r.Kind, r.Type, r.Damaged = Kind(tag&tagKind), tag>>tagTypeShift&7, extras&extraDamaged != 0
 	r.Notes, r.DeadlineMs, r.VanishMs, r.Blob = Notes(extras&extraNotes), 0, 0, nil
-	step := c.Int()
+	zigzag, key, body := c.Uint(), c.Uint(), c.Uint()
+	step := varint.Signed(zigzag)
 	d.seq += Seq(step >> 1)
-	l.key, l.body = c.Length(), c.Length()
+	if l.key, l.body = int(key), int(body); key|body > math.MaxUint32 {
+		return lengths{}, false
+	}
 	if step&1 != 0 {
 		d.deadlineMs += c.Int()
 	}

@@ -19,24 +19,25 @@ func AppendBytes(dst, b []byte) []byte {
 // Reader takes untrusted bytes apart, without copying them. After the first
 // fault every method returns zero, so a caller reads on and checks OK once.
 type Reader struct {
-	rest   []byte
+	data   []byte
+	at     int
 	failed bool
 }
 
 // NewReader reads b.
-func NewReader(b []byte) Reader { return Reader{rest: b} }
+func NewReader(b []byte) Reader { return Reader{data: b} }
 
 // More reports whether any bytes are left.
-func (r *Reader) More() bool { return len(r.rest) > 0 }
+func (r *Reader) More() bool { return r.at < len(r.data) }
 
 // Rest is the bytes not yet read.
-func (r *Reader) Rest() []byte { return r.rest }
+func (r *Reader) Rest() []byte { return r.data[r.at:] }
 
 // OK reports whether everything read so far was whole.
 func (r *Reader) OK() bool { return !r.failed }
 
 // Fail stops the reader, for contents that the caller finds impossible.
-func (r *Reader) Fail() { r.rest, r.failed = nil, true }
+func (r *Reader) Fail() { r.at, r.failed = len(r.data), true }
 
 // Err is ErrMalformed after a fault, and otherwise nil.
 func (r *Reader) Err() error {
@@ -48,39 +49,43 @@ func (r *Reader) Err() error {
 
 // Take reads n bytes.
 func (r *Reader) Take(n int) []byte {
-	if uint(n) > uint(len(r.rest)) {
+	if uint(n) > uint(len(r.data)-r.at) {
 		r.Fail()
 		return nil
 	}
-	taken := r.rest[:n:n]
-	r.rest = r.rest[n:]
-	return taken
+	r.at += n
+	return r.data[r.at-n : r.at : r.at]
 }
 
 // Byte reads one byte.
 func (r *Reader) Byte() byte {
-	if b := r.Take(1); b != nil {
-		return b[0]
+	if r.at >= len(r.data) {
+		r.failed = true
+		return 0
 	}
+	r.at++
+	return r.data[r.at-1]
+}
+
+// Uint reads an unsigned varint. Unlike a call of binary.Uvarint it is small enough
+// to be inlined, which a start that decodes millions of footer entries feels.
+func (r *Reader) Uint() (n uint64) {
+	for shift := uint(0); shift < 64 && r.at < len(r.data); shift += 7 {
+		b := uint64(r.data[r.at])
+		r.at++
+		if n |= b & 0x7f << shift; b < 0x80 {
+			return n
+		}
+	}
+	r.Fail()
 	return 0
 }
 
-// Uint reads an unsigned varint.
-func (r *Reader) Uint() uint64 {
-	n, size := binary.Uvarint(r.rest)
-	if size <= 0 {
-		r.Fail()
-		return 0
-	}
-	r.rest = r.rest[size:]
-	return n
-}
-
 // Int reads a signed varint.
-func (r *Reader) Int() int64 {
-	zigzag := r.Uint()
-	return int64(zigzag>>1) ^ -int64(zigzag&1)
-}
+func (r *Reader) Int() int64 { return Signed(r.Uint()) }
+
+// Signed is the number that a signed varint stands for, when Uint has read it.
+func Signed(zigzag uint64) int64 { return int64(zigzag>>1) ^ -int64(zigzag&1) }
 
 // UpTo reads an unsigned varint, such as an index, and fails if it exceeds limit.
 func (r *Reader) UpTo(limit int) int {
@@ -99,7 +104,7 @@ func (r *Reader) Length() int { return r.UpTo(math.MaxUint32) }
 // is never more than the bytes left, and is safe to allocate for.
 func (r *Reader) Count() int {
 	n := r.Uint()
-	if n > uint64(len(r.rest)) {
+	if n > uint64(len(r.data)-r.at) {
 		r.Fail()
 		return 0
 	}
