@@ -72,3 +72,8 @@ test-apps:
 bench-bullmq:
 	cmd/kvsidecar/apps/install node
 	$(MAKE) bench ARGS='bullmq $(ARGS)'
+
+ENDURANCE ?= 20m
+.PHONY: endurance
+endurance:
+	KV_ENDURANCE_TIME=$(ENDURANCE) go test ./cmd/kvsidecar/endurance -run '^TestAMixedLoadEndsFlat$$' -count 1 -timeout 0 -v
