@@ -58,6 +58,8 @@ type scratch struct {
 	effects []Effect
 	// effectKeys holds the keys of effects, and buffer one record or value.
 	effectKeys, buffer []byte
+	// targets serve a prefetch, and are zero otherwise.
+	targets [prefetchWindow]target
 }
 
 // keep stores a buffer for the next use, unless it has grown large.

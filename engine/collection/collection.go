@@ -16,9 +16,9 @@ type Value interface {
 	MemoryBytes() int
 	// EncodedBytes estimates the size of a snapshot, in constant time.
 	EncodedBytes() int
-	// Prefetch starts loading what the next command is likely to touch into the
-	// processor's cache, without waiting for it.
-	Prefetch()
+	// Prefetch starts loading the next thing that a command will touch, without
+	// waiting for it, and reports whether a further step would follow from that.
+	Prefetch(p *Probe) (more bool)
 	// Apply replays changes: a snapshot, a journal, or several of either
 	// joined end to end. It keeps no reference to them, and malformed bytes
 	// give an error, never a panic.

@@ -43,7 +43,7 @@ func (h *Hash) EncodedBytes() int {
 }
 
 // Prefetch implements collection.Value.
-func (h *Hash) Prefetch() { h.fields.Prefetch() }
+func (h *Hash) Prefetch(p *collection.Probe) bool { return h.fields.Prefetch(p) }
 
 // Apply implements collection.Value.
 func (h *Hash) Apply(changes []byte) error {

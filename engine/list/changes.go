@@ -27,7 +27,7 @@ func (l *List) MemoryBytes() int { return int(unsafe.Sizeof(*l)) + l.elements.He
 func (l *List) EncodedBytes() int { return l.elements.EntryBytes() + 3*l.Len() }
 
 // Prefetch implements collection.Value.
-func (l *List) Prefetch() { l.elements.Prefetch() }
+func (l *List) Prefetch(p *collection.Probe) bool { return l.elements.Prefetch(p) }
 
 // Apply implements collection.Value.
 func (l *List) Apply(changes []byte) error {

@@ -24,7 +24,7 @@ func (s *Set) MemoryBytes() int { return int(unsafe.Sizeof(*s)) + s.members.Heap
 func (s *Set) EncodedBytes() int { return s.members.EntryBytes() + s.Len() }
 
 // Prefetch implements collection.Value.
-func (s *Set) Prefetch() { s.members.Prefetch() }
+func (s *Set) Prefetch(p *collection.Probe) bool { return s.members.Prefetch(p) }
 
 // Apply implements collection.Value.
 func (s *Set) Apply(changes []byte) error {

@@ -40,9 +40,6 @@ func (z *SortedSet) MemoryBytes() int {
 // EncodedBytes implements collection.Value.
 func (z *SortedSet) EncodedBytes() int { return z.ranked.EntryBytes() + 2*z.Len() }
 
-// Prefetch implements collection.Value.
-func (z *SortedSet) Prefetch() { z.ranked.Prefetch() }
-
 // Apply implements collection.Value.
 func (z *SortedSet) Apply(changes []byte) error {
 	z.ranked.Expect(len(changes))

@@ -181,11 +181,6 @@ func (z *SortedSet) RemoveRanks(j *collection.Journal, from, to int) {
 	z.ranked.Remove(from, to)
 	z.indexIfLarge()
 	z.dropIndexIfSmall()
-	if z.scores != nil && from == 0 {
-		// In a queue the new first member goes next.
-		next, _ := z.At(0)
-		z.scores.PrefetchKey(next)
-	}
 	j.Op(opRemoveRanks).Uint(uint64(from)).Uint(uint64(to - from))
 }
 

@@ -68,7 +68,7 @@ func (cl *client) parseBatch(w *worker, in []byte, maxArgumentBytes int) *batch 
 // that it is done with, and whether another batch may follow at once.
 func (cl *client) serveBatch(w *worker, in []byte, maxArgumentBytes int) (consumed int, more bool) {
 	b := cl.parseBatch(w, in, maxArgumentBytes)
-	cl.session.Prefetch(b.keys)
+	cl.session.PrefetchFor(b, b.keys)
 	for i := 0; i < len(b.requests); {
 		ran := 0
 		if cl.conn.Ready() {

@@ -12,6 +12,7 @@ type command struct {
 	keys     keyRange
 	findKeys keyFinder // Replaces keys, except in COMMAND INFO, if positions depend on the arguments.
 	load     keyMask   // The keys whose values the handler reads or changes in place.
+	reach    reach     // Where in a collection it works, if that is known.
 	// adjust amends the plan when what the command touches depends on its
 	// options. It runs before the handler, so it must tolerate bad arguments.
 	adjust func(*keyPlan)

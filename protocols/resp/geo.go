@@ -12,7 +12,7 @@ import (
 
 func init() {
 	register(aclGeo, []command{
-		{name: "geoadd", arity: -5, flags: flagWrite | flagDenyOOM, keys: oneKey, load: loadAll, run: cmdGeoAdd},
+		{name: "geoadd", arity: -5, flags: flagWrite | flagDenyOOM, keys: oneKey, load: loadAll, reach: lastMember, run: cmdGeoAdd},
 		{name: "geopos", arity: -2, flags: flagReadOnly, keys: oneKey, load: loadAll, run: cmdGeoPos},
 		{name: "geohash", arity: -2, flags: flagReadOnly, keys: oneKey, load: loadAll, run: cmdGeoHash},
 		{name: "geodist", arity: -4, flags: flagReadOnly, keys: oneKey, load: loadAll, run: cmdGeoDist},

@@ -11,10 +11,10 @@ import (
 func init() {
 	const grow = flagWrite | flagDenyOOM
 	register(aclList, onOneCollection([]command{
-		{name: "lpush", arity: -3, flags: grow | flagFast, run: listHead.push},
-		{name: "rpush", arity: -3, flags: grow | flagFast, run: listTail.push},
-		{name: "lpushx", arity: -3, flags: grow | flagFast, run: listHead.pushIfPresent},
-		{name: "rpushx", arity: -3, flags: grow | flagFast, run: listTail.pushIfPresent},
+		{name: "lpush", arity: -3, flags: grow | flagFast, reach: atHead, run: listHead.push},
+		{name: "rpush", arity: -3, flags: grow | flagFast, reach: atTail, run: listTail.push},
+		{name: "lpushx", arity: -3, flags: grow | flagFast, reach: atHead, run: listHead.pushIfPresent},
+		{name: "rpushx", arity: -3, flags: grow | flagFast, reach: atTail, run: listTail.pushIfPresent},
 		{name: "linsert", arity: 5, flags: grow, run: cmdLInsert},
 		{name: "lset", arity: 4, flags: grow, run: cmdLSet, differs: "An index beyond 32 bits is out of range, where Redis may cut it short and overwrite another element."},
 		{name: "lrem", arity: 4, flags: flagWrite, run: cmdLRem},

@@ -9,8 +9,8 @@ import (
 func init() {
 	const grow = flagWrite | flagDenyOOM
 	register(aclList, []command{
-		{name: "lpop", arity: -2, flags: flagWrite | flagFast, keys: oneKey, load: loadAll, run: listHead.pop},
-		{name: "rpop", arity: -2, flags: flagWrite | flagFast, keys: oneKey, load: loadAll, run: listTail.pop},
+		{name: "lpop", arity: -2, flags: flagWrite | flagFast, keys: oneKey, load: loadAll, reach: atHead, run: listHead.pop},
+		{name: "rpop", arity: -2, flags: flagWrite | flagFast, keys: oneKey, load: loadAll, reach: atTail, run: listTail.pop},
 		{name: "blpop", arity: -3, flags: flagWrite | flagBlocking, keys: keysThenTimeout, load: loadAll, run: listHead.popOrWait},
 		{name: "brpop", arity: -3, flags: flagWrite | flagBlocking, keys: keysThenTimeout, load: loadAll, run: listTail.popOrWait},
 		{name: "lmpop", arity: -4, flags: flagWrite, findKeys: countedKeys(1), load: loadAll, run: cmdLMPop},

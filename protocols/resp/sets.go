@@ -8,11 +8,11 @@ import (
 func init() {
 	const read, grow = flagReadOnly | flagFast, flagWrite | flagDenyOOM
 	register(aclSet, onOneCollection([]command{
-		{name: "sadd", arity: -3, flags: grow | flagFast, run: cmdSAdd},
-		{name: "srem", arity: -3, flags: flagWrite | flagFast, run: cmdSRem},
+		{name: "sadd", arity: -3, flags: grow | flagFast, reach: firstMember, run: cmdSAdd},
+		{name: "srem", arity: -3, flags: flagWrite | flagFast, reach: firstMember, run: cmdSRem},
 		{name: "spop", arity: -2, flags: flagWrite | flagFast, run: cmdSPop},
 		{name: "scard", arity: 2, flags: read, run: cmdSCard},
-		{name: "sismember", arity: 3, flags: read, run: cmdSIsMember},
+		{name: "sismember", arity: 3, flags: read, reach: firstMember, run: cmdSIsMember},
 		{name: "smismember", arity: -3, flags: read, run: cmdSMIsMember},
 		{name: "smembers", arity: 2, flags: flagReadOnly, run: cmdSMembers},
 		{name: "srandmember", arity: -2, flags: flagReadOnly, run: cmdSRandMember, differs: differsRepeats},

@@ -10,16 +10,16 @@ import (
 func init() {
 	const read, write = flagReadOnly | flagFast, flagWrite | flagFast
 	register(aclSortedSet, onOneCollection([]command{
-		{name: "zadd", arity: -4, flags: write | flagDenyOOM, run: cmdZAdd, differs: "A score of -0 is stored as 0 in sets of any size, not only in small ones."},
-		{name: "zincrby", arity: 4, flags: write | flagDenyOOM, run: cmdZIncrBy},
-		{name: "zrem", arity: -3, flags: write, run: cmdZRem},
-		{name: "zpopmin", arity: -2, flags: write, run: lowestScores.pop},
-		{name: "zpopmax", arity: -2, flags: write, run: highestScores.pop},
+		{name: "zadd", arity: -4, flags: write | flagDenyOOM, reach: lastScored, run: cmdZAdd, differs: "A score of -0 is stored as 0 in sets of any size, not only in small ones."},
+		{name: "zincrby", arity: 4, flags: write | flagDenyOOM, reach: lastMember, run: cmdZIncrBy},
+		{name: "zrem", arity: -3, flags: write, reach: firstMember, run: cmdZRem},
+		{name: "zpopmin", arity: -2, flags: write, reach: atHead, run: lowestScores.pop},
+		{name: "zpopmax", arity: -2, flags: write, reach: atTail, run: highestScores.pop},
 		{name: "zcard", arity: 2, flags: read, run: cmdZCard},
-		{name: "zscore", arity: 3, flags: read, run: cmdZScore},
+		{name: "zscore", arity: 3, flags: read, reach: firstMember, run: cmdZScore},
 		{name: "zmscore", arity: -3, flags: read, run: cmdZMScore},
-		{name: "zrank", arity: -3, flags: read, run: lowestScores.rank},
-		{name: "zrevrank", arity: -3, flags: read, run: highestScores.rank},
+		{name: "zrank", arity: -3, flags: read, reach: firstMember, run: lowestScores.rank},
+		{name: "zrevrank", arity: -3, flags: read, reach: firstMember, run: highestScores.rank},
 		{name: "zrandmember", arity: -2, flags: flagReadOnly, run: cmdZRandMember, differs: differsRepeats},
 		{name: "zscan", arity: -3, flags: flagReadOnly, run: cmdZScan},
 	}))

@@ -39,14 +39,16 @@ func (d *directory) ownBytes() int {
 	return int(unsafe.Sizeof(*d)) + cap(d.buckets)*int(unsafe.Sizeof(bucket{})) + cap(d.routes)*4
 }
 
-func (d *directory) indexFor(prefix uint32) uint32 { return d.routes[prefix>>(32-d.depth)] }
+func (d *directory) routeFor(prefix uint32) uint32 { return prefix >> (32 - d.depth) }
+
+func (d *directory) indexFor(prefix uint32) uint32 { return d.routes[d.routeFor(prefix)] }
 
 func (d *directory) bucketFor(prefix uint32) *bucket { return &d.buckets[d.indexFor(prefix)] }
 
 // route sends all of a bucket's prefixes to it.
 func (d *directory) route(index uint32) {
 	b := &d.buckets[index]
-	routes := d.routes[b.prefix>>(32-d.depth):][:1<<(d.depth-b.depth)]
+	routes := d.routes[d.routeFor(b.prefix):][:1<<(d.depth-b.depth)]
 	for i := range routes {
 		routes[i] = index
 	}

@@ -1,6 +1,7 @@
 package packed
 
 import (
+	"math/bits"
 	"slices"
 	"unsafe"
 )
@@ -62,6 +63,16 @@ func (n *node) countBefore(index int) int {
 func countAll(nodes []node) (count int) {
 	for i := range nodes {
 		count += nodes[i].count
+	}
+	return count
+}
+
+// countBelow counts the leading nodes of a sorted run whose prefixes are below
+// one. It takes no branch on them, as the processor could only guess.
+func countBelow(nodes []node, prefix uint64) (count int) {
+	for left := len(nodes); left > 0; left /= 2 {
+		_, below := bits.Sub64(nodes[count+left/2].prefix, prefix, 0)
+		count += (left - left/2) & -int(below)
 	}
 	return count
 }

@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"math/bits"
+	"reflect"
+	"unsafe"
+
+	"kvsidecar/engine/collection"
+	"kvsidecar/engine/internal/index"
+	"kvsidecar/engine/internal/offheap"
+)
+
+// Batch knows the commands whose keys are being prefetched.
+type Batch interface {
+	// Describe tells a zero probe what the command will do with the key of that number.
+	Describe(key int, probe *collection.Probe)
+}
+
+// target is a collection that a command of the batch will use.
+type target struct {
+	collection.Probe
+	object *object
+	// extension is set if the command will add to the key's chain.
+	extension *extension
+}
+
+// prefetchCollections goes on where Prefetch stops. A collection's elements and
+// its chain lie several pointers further, in the Go heap, where they may only be
+// followed under the shard's lock. A shard that is busy is passed over.
+//
+// keys start at number first of the batch, which may be nil. guesses are their
+// entries, as Prefetch found them without a lock.
+func (s *Session) prefetchCollections(batch Batch, first int, keys []Key, guesses []*index.Entry) {
+	var (
+		targets []target
+		locked  shardSet
+		last    *index.Entry
+	)
+	for i, guess := range guesses {
+		if guess == nil || Type(guess.Type()) <= TypeString || !keys[i].Load {
+			continue
+		}
+		sh := s.store.shardOf(keys[i].hash)
+		if locked&sh.alone() == 0 && !sh.TryLock() {
+			continue
+		}
+		if locked |= sh.alone(); targets == nil {
+			targets = sh.scratch.targets[:0]
+		}
+		t := &targets[:len(targets)+1][len(targets)]
+		if batch != nil {
+			batch.Describe(first+i, &t.Probe)
+		}
+		if guess == last {
+			t.object, t.Repeat = targets[len(targets)-1].object, targets[len(targets)-1].Repeat+1
+		} else if !s.aim(t, sh, &keys[i]) {
+			*t = target{}
+			continue
+		}
+		targets, last = targets[:len(targets)+1], guess
+	}
+	for i := range targets {
+		targets[i].prefetchHeaders()
+	}
+	for unfinished := uint64(1)<<len(targets) - 1; unfinished != 0; {
+		for rest := unfinished; rest != 0; rest &= rest - 1 {
+			if i := bits.TrailingZeros64(rest); !targets[i].step() {
+				unfinished &^= 1 << i
+			}
+		}
+	}
+	clear(targets)
+	s.store.unlock(locked)
+}
+
+// aim points t at a key's collection, and reports whether that is cached.
+func (s *Session) aim(t *target, sh *shard, k *Key) bool {
+	sp := s.space(k.NS)
+	if sp == nil || s.store.closed.Load() {
+		return false
+	}
+	e := sp.tables[sh.number].Find(k.Name, k.hash)
+	if e == nil || Type(e.Type()) <= TypeString {
+		return false
+	}
+	if t.object = sh.cache.PrefetchObject(e); t.Writes && e.Extension() != 0 {
+		t.extension = sh.extension(e)
+		offheap.Prefetch(unsafe.Pointer(t.extension), uintptr(extensionBytes))
+	}
+	return t.object != nil
+}
+
+func (t *target) prefetchHeaders() {
+	const headerBytes = 112 // What a small collection of any type uses of its own struct.
+	if t.Repeat == 0 {
+		offheap.Prefetch(reflect.ValueOf(t.object.collection).UnsafePointer(), headerBytes)
+	}
+	if t.extension != nil && t.extension.chain != nil {
+		offheap.Prefetch(unsafe.Pointer(t.extension.chain), uintptr(chainBytes))
+	}
+}
+
+// step follows one more pointer, and reports whether there is another.
+func (t *target) step() (more bool) {
+	if x := t.extension; t.Step == 0 && x != nil && x.chain != nil && len(x.changes) > 0 {
+		offheap.Prefetch(unsafe.Pointer(&x.changes[len(x.changes)-1]), 2*uintptr(placeBytes))
+	}
+	more = t.object.collection.Prefetch(&t.Probe)
+	t.Step++
+	return more
+}
