@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"sync/atomic"
 	"time"
+
+	"kvsidecar/protocols/loop/rawsocket"
 )
 
 // conn is an accepted connection.
@@ -82,7 +84,7 @@ func (l listener) Accept() (net.Conn, error) {
 		open, limit := int(l.server.open.Add(1)), int(l.server.maxConns.Load())
 		if limit == 0 || open <= limit+spareConns {
 			c := &conn{surplus: limit != 0 && open > limit}
-			c.init(accepted, l.server.opts.StallTimeout/32)
+			c.init(rawsocket.Wrap(accepted), l.server.opts.StallTimeout/32)
 			return c, nil
 		}
 		l.server.open.Add(-1)

@@ -1,4 +1,4 @@
-// Package rawsocket makes the system calls of an event loop.
+// Package rawsocket makes the system calls of an event loop, and of a busy connection.
 //
 // Those that cannot block skip the scheduler's bookkeeping, and with it the
 // chance of the loop losing its processor to another thread. That takes unsafe
