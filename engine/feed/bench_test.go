@@ -72,6 +72,12 @@ func BenchmarkIdleWatchers(b *testing.B) {
 			s.Close()
 		}
 	}
+	// Neighbouring rounds meet the same noise, so they are compared in pairs.
+	ratios := make([]float64, len(alone))
+	for i := range ratios {
+		ratios[i] = float64(watched[i]) / float64(alone[i])
+	}
+	slices.Sort(ratios)
 	median := func(rounds []time.Duration) float64 {
 		slices.Sort(rounds)
 		return float64(rounds[len(rounds)/2]) / roundWrites
@@ -79,5 +85,5 @@ func BenchmarkIdleWatchers(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(alone), "ns/write-alone")
 	b.ReportMetric(median(watched), "ns/write-watched")
-	b.ReportMetric(100*(median(watched)/median(alone)-1), "%slower")
+	b.ReportMetric(100*(ratios[len(ratios)/2]-1), "%slower")
 }

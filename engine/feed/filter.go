@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	filterBits = 1 << 19
+	// filterWords is few enough to stay in the CPU's nearest caches.
+	filterWords = 1 << 12
 	// filteredBytes is how much of a prefix the filter tells apart.
 	filteredBytes = 63
 )
@@ -20,8 +21,8 @@ type filter struct {
 	// shapes has, for each first byte, bit n set if a watched prefix of n bytes
 	// starts with it, and bit 0 if a watched key does.
 	shapes [256]atomic.Uint64
-	// hashes has a bit set for each watched key and prefix.
-	hashes [filterBits / 64]atomic.Uint64
+	// hashes has three bits of one word set for each watched key and prefix.
+	hashes [filterWords]atomic.Uint64
 	// catchAlls counts the empty keys and prefixes, which have no first byte.
 	catchAlls atomic.Int32
 
@@ -40,11 +41,15 @@ func (f *filter) mayMatch(key []byte) bool {
 		} else if length > 0 {
 			part = key[:length]
 		}
-		if bit := maphash.Bytes(filterSeed, part) % filterBits; f.hashes[bit/64].Load()&(1<<(bit%64)) != 0 {
+		if word, marks := place(maphash.Bytes(filterSeed, part)); f.hashes[word].Load()&marks == marks {
 			return true
 		}
 	}
 	return false
+}
+
+func place(hash uint64) (word, marks uint64) {
+	return hash >> 18 % filterWords, 1<<(hash%64) | 1<<(hash>>6%64) | 1<<(hash>>12%64)
 }
 
 // change adds a selection with +1 and removes it with -1.
@@ -62,9 +67,11 @@ func (f *filter) change(s *selection, by int) {
 			name = name[:min(len(name), filteredBytes)]
 			shape += uint64(len(name))
 		}
-		hash := maphash.String(filterSeed, name) % filterBits
 		setBit(f.shapes[:], shape, count(f.shapeUsers, shape, by))
-		setBit(f.hashes[:], hash, count(f.hashUsers, hash, by))
+		for word, marks := place(maphash.String(filterSeed, name)); marks != 0; marks &= marks - 1 {
+			bit := word*64 + uint64(bits.TrailingZeros64(marks))
+			setBit(f.hashes[:], bit, count(f.hashUsers, bit, by))
+		}
 	}
 }
 
