@@ -23,7 +23,9 @@ type Probe struct {
 	Member, Score []byte
 	// Repeat counts the commands on the same key that come just before.
 	Repeat int
-	// Step counts the calls of Prefetch so far, and Hash is theirs to keep.
+	// Step counts the calls of Prefetch so far.
 	Step int
-	Hash uint64
+	// Hash is the Member's and Entry is where it seems to be, once a step has found out.
+	Hash  uint64
+	Entry []byte
 }

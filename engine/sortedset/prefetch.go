@@ -2,6 +2,7 @@ package sortedset
 
 import (
 	"kvsidecar/engine/collection"
+	"kvsidecar/engine/internal/packed"
 	"kvsidecar/engine/number"
 )
 
@@ -19,14 +20,15 @@ func (z *SortedSet) Prefetch(p *collection.Probe) bool {
 		p.Part = collection.Named
 		p.Member, _ = z.At(rank)
 	}
-	if z.scores.Prefetch(p) {
-		return true
-	}
-	if p.Score == nil {
+	if p.Entry != nil {
+		_, key := packed.Pair(p.Entry)
+		z.ranked.PrefetchLeaf(uint64(readKey(key)))
 		return false
 	}
-	if score, ok := number.ParseFloat(p.Score); ok {
-		z.ranked.PrefetchLeaf(uint64(keyOf(score)))
+	if p.Step == 0 && p.Score != nil {
+		if score, ok := number.ParseFloat(p.Score); ok {
+			z.ranked.PrefetchLeaf(uint64(keyOf(score)))
+		}
 	}
-	return false
+	return z.scores.Prefetch(p) || p.Entry != nil && p.Score != nil
 }

@@ -152,6 +152,17 @@ func (c *Chunk) remove(m *Meter, i, j int) {
 	}
 }
 
+// removeUnordered drops entry i, and may put the last in its place, which moves less.
+func (c *Chunk) removeUnordered(m *Meter, i int) {
+	if last := c.Len() - 1; c.spill == nil && len(c.At(i)) == len(c.At(last)) {
+		c.makeRoom(m, 0, 0)
+		copy(c.At(i), c.At(last))
+		binary.LittleEndian.PutUint16(c.buf[len(c.buf)-i*slotBytes-2:], c.tag(last))
+		i = last
+	}
+	c.remove(m, i, i+1)
+}
+
 // adopt appends the entries of from between i and j, which from must then drop.
 func (c *Chunk) adopt(m *Meter, from *Chunk, i, j int) {
 	for ; i < j; i++ {

@@ -77,6 +77,15 @@ func countBelow(nodes []node, prefix uint64) (count int) {
 	return count
 }
 
+// countBelow does the same for the entries of a leaf.
+func (c *Chunk) countBelow(prefix uint64) (count int) {
+	for left := c.Len(); left > 0; left /= 2 {
+		_, below := bits.Sub64(entryPrefix(c.At(count+left/2)), prefix, 0)
+		count += (left - left/2) & -int(below)
+	}
+	return count
+}
+
 func (n *node) first() []byte {
 	for n.kids != nil {
 		n = &n.kids[0]
@@ -141,7 +150,7 @@ func (r *Rope) insert(n *node, rank int, atEnd bool, tag uint16, head, tail []by
 	}
 	n.count++
 	if rank == 0 {
-		n.notePrefix()
+		n.prefix = entryPrefix(head)
 	}
 }
 

@@ -39,11 +39,6 @@ func (c *Chunk) prefetchAround(offset int) {
 	prefetch(c.buf[max(offset-endBytes, 0):min(offset+endBytes, len(c.buf))])
 }
 
-func (n *node) prefetch() {
-	prefetch(n.kids)
-	n.leaf.prefetch(maxPrefetchBytes)
-}
-
 // Prefetch is collection.Value's.
 func (t *Table) Prefetch(p *collection.Probe) (more bool) {
 	if p.Part != collection.Named {
@@ -72,9 +67,10 @@ func (t *Table) Prefetch(p *collection.Probe) (more bool) {
 	}
 	i := c.findTag(tagOf(p.Hash), c.Len())
 	if i >= 0 {
-		prefetch(c.At(i))
+		p.Entry = c.At(i)
+		prefetch(p.Entry)
 	}
-	if p.Writes && i < 0 {
+	if p.Writes && (i < 0 || t.large != nil) {
 		c.prefetchAround(int(c.end))
 	}
 	return false

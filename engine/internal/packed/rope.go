@@ -88,23 +88,24 @@ func (r *Rope) Chunks(yield func(*Chunk) bool) { r.root.leaves(yield) }
 func (r *Rope) Search(low, high uint64, before func(entry []byte) bool) (rank int) {
 	n := &r.root
 	for n.kids != nil {
-		later := n.kids[1:]
-		i := partition(len(later), func(i int) bool {
-			kid := &later[i]
-			return kid.prefix < low || kid.prefix <= high && before(kid.first())
-		})
+		i := countBelow(n.kids[1:], low)
+		if ties := n.kids[1+i:]; len(ties) > 0 && ties[0].prefix <= high {
+			i += partition(len(ties), func(i int) bool { return ties[i].prefix <= high && before(ties[i].first()) })
+		}
 		rank += n.countBefore(i)
-		n = &n.kids[i]
-		n.prefetch()
+		if n = &n.kids[i]; n.kids == nil {
+			n.leaf.prefetch(maxPrefetchBytes)
+		}
 	}
-	return rank + partition(n.count, func(i int) bool {
-		entry := n.leaf.At(i)
-		prefix := entryPrefix(entry)
-		return prefix < low || prefix <= high && before(entry)
+	first := n.leaf.countBelow(low)
+	return rank + first + gallop(n.count-first, func(i int) bool {
+		entry := n.leaf.At(first + i)
+		return entryPrefix(entry) <= high && before(entry)
 	})
 }
 
-// Insert gives the rank to a new entry, which is head and tail joined.
+// Insert gives the rank to a new entry, which is head and tail joined. In a
+// sorted rope, head must cover the prefix.
 func (r *Rope) Insert(rank int, tag uint16, head, tail []byte) {
 	atEnd := rank == 0 || rank == r.Len()
 	if r.root.full() {
@@ -147,6 +148,16 @@ func entryPrefix(entry []byte) uint64 {
 		return 0
 	}
 	return binary.BigEndian.Uint64(entry)
+}
+
+// gallop is partition for when the answer is likely to be 0 or 1.
+func gallop(n int, before func(i int) bool) int {
+	for i := range min(n, 2) {
+		if !before(i) {
+			return i
+		}
+	}
+	return partition(n, before)
 }
 
 // partition counts the leading indexes below n for which before is true.

@@ -144,7 +144,11 @@ func (t *Table) Put(p Place, key, value []byte) {
 
 // Remove drops the key at a place that was Found.
 func (t *Table) Remove(p Place) {
-	p.chunk.remove(&t.meter, p.index, p.index+1)
+	if t.large == nil {
+		p.chunk.remove(&t.meter, p.index, p.index+1)
+	} else {
+		p.chunk.removeUnordered(&t.meter, p.index)
+	}
 	t.count--
 	if t.count > 0 {
 		p.chunk.trim(&t.meter)
