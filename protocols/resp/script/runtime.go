@@ -65,6 +65,7 @@ type Runtime struct {
 	sealed        map[*lua.LTable]*lua.LTable
 	operators     []lua.LValue
 	null          *lua.LUserData
+	keys, argv    argumentTable
 
 	loading    *Library
 	resp3      bool
@@ -99,21 +100,21 @@ func (r *Runtime) Eval(host Host, s *Script, keys, args [][]byte, out *reply.Wri
 		r.link(s.proto)
 		s.main = r.instantiate(s.proto, r.evalScope.env)
 	}
-	globals := r.evalScope.globals
-	globals.RawSetString("KEYS", r.stringTable(keys))
-	globals.RawSetString("ARGV", r.stringTable(args))
+	r.keys.fill(r, keys)
+	r.argv.fill(r, args)
 	large := cap(r.text) > retainedBytes || len(keys)+len(args) > retainedArguments
 	err := r.run(host, &r.evalScope, s.SHA, s.main, out)
-	if large {
-		globals.RawSetString("KEYS", lua.LFalse)
-		globals.RawSetString("ARGV", lua.LFalse)
+	if large || r.budget.polled() {
+		r.keys.renew(r)
+		r.argv.renew(r)
 	}
 	return err
 }
 
 // Call runs a function of a library that this runtime loaded, as Eval runs a script.
 func (r *Runtime) Call(host Host, f *Function, keys, args [][]byte, out *reply.Writer) error {
-	return r.run(host, &r.functionScope, f.Name, f.callback, out, r.stringTable(keys), r.stringTable(args))
+	return r.run(host, &r.functionScope, f.Name, f.callback, out,
+		r.setStrings(r.newArray(len(keys)), keys), r.setStrings(r.newArray(len(args)), args))
 }
 
 func (r *Runtime) run(host Host, in *scope, name string, main *lua.LFunction, out *reply.Writer, args ...lua.LValue) error {
@@ -153,19 +154,4 @@ func (r *Runtime) end() {
 		r.text = nil
 	}
 	r.host = nil
-}
-
-// stringTable copies strings into a Lua array, all in one allocation.
-func (r *Runtime) stringTable(items [][]byte) *lua.LTable {
-	r.text = r.text[:0]
-	for _, item := range items {
-		r.text = append(r.text, item...)
-	}
-	joined := string(r.text)
-	table := r.newArray(len(items))
-	for i, item := range items {
-		table.RawSetInt(i+1, lua.LString(joined[:len(item)]))
-		joined = joined[len(item):]
-	}
-	return table
 }

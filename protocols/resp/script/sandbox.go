@@ -105,6 +105,7 @@ func (r *Runtime) buildSandbox() {
 		return scope{env, globals}
 	}
 	r.evalScope = newScope(r.redisTable(r.commandAPI(), evalOnlyAPI()))
+	r.keys, r.argv = r.newArgumentTable("KEYS"), r.newArgumentTable("ARGV")
 	r.functionScope = newScope(r.redisTable(r.commandAPI()))
 	r.loadingAPI = r.strict(field("redis", r.seal(r.strict(r.redisTable(library{"register_function": r.registerFunction})))))
 }

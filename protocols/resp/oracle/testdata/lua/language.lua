@@ -60,3 +60,6 @@ local names = {} for name in pairs(bit) do names[#names + 1] = name end table.so
 local a, b = 1, 2 a = (tonumber('5') or b) and a return a
 local n = 0 for _ in ('ab'):gmatch('.') do if false then break end n = n + 1 end while nil or n < 5 do n = n + 1 end return n
 local kept for i = 1, 2 do if i == 1 then local v = 'mine' kept = function() return v end break end end local a, b, c, d, e, f = 1, 2, 3, 4, 5, 6 return kept()
+local mine = {upper = function() return 'mine' end} return {(mine or string).upper('a'), (nil or string).upper('a'), tostring(string.missing)}
+local before = {#KEYS, #ARGV, _G.KEYS[1], tostring(KEYS.mark), tostring(ARGV[2])} KEYS.mark, KEYS[2], ARGV[40] = 1, 2, 3 setmetatable(ARGV, {__index = function() return 'stale' end}) return before
+local count = 0 for _ in pairs(KEYS) do count = count + 1 end return {count, #ARGV, tostring(KEYS.mark), tostring(ARGV[40]), tostring(getmetatable(ARGV)), loadstring('return ARGV[1]')()}
