@@ -17,11 +17,11 @@ const maxGroupBytes = 1 << 30
 // admission decides whether a write may start. It does so before the transaction
 // has done anything, so a refusal is never partial.
 type admission struct {
-	ceiling               atomic.Pointer[ceiling]
+	ceiling               atomic.Pointer[Ceiling]
 	evicting, deletesWait atomic.Bool
 	// diskLimit is what one large write may not cross, counting the stagingBytes
 	// of those under way.
-	diskLimit    atomic.Pointer[ceiling]
+	diskLimit    atomic.Pointer[Ceiling]
 	stagingBytes atomic.Int64
 	// blobsFull is set while the last blob found no room on the volume.
 	blobsFull atomic.Bool
@@ -32,15 +32,21 @@ type admission struct {
 	heldForRoom atomic.Bool
 }
 
-type ceiling struct {
-	bytes   int64
-	refusal error
+// Ceiling is the size of the directory at which writes that add data stop.
+type Ceiling struct {
+	// Bytes is 0 for no ceiling.
+	Bytes int64
+	// Strict counts all that is allocated, as a limit must. Otherwise writers may
+	// fill the tail that they have begun, and a job's output does not count while
+	// what it replaces is still there.
+	Strict bool
+	// Refusal, which wraps ErrFull, makes the writes fail instead of waiting.
+	Refusal error
 }
 
-// SetCeiling makes writes that add data wait while the directory is at
-// ceilingBytes or above; or fail, given a refusal that wraps ErrFull. 0 lifts it.
-func (s *Store) SetCeiling(ceilingBytes int64, refusal error) {
-	s.ceiling.Store(&ceiling{ceilingBytes, refusal})
+// SetCeiling replaces the ceiling.
+func (s *Store) SetCeiling(c Ceiling) {
+	s.ceiling.Store(&c)
 	s.wakeHeld()
 }
 
@@ -48,20 +54,20 @@ func (s *Store) SetCeiling(ceilingBytes int64, refusal error) {
 // below the ceiling to beyond limitBytes. A store that evicts refuses only what
 // could never fit. 0 lifts the limit.
 func (s *Store) SetDiskLimit(limitBytes int64, refusal error) {
-	s.diskLimit.Store(&ceiling{limitBytes, refusal})
+	s.diskLimit.Store(&Ceiling{Bytes: limitBytes, Refusal: refusal})
 }
 
 func (s *Store) roomOnDisk(bytes int64) error {
 	limit := s.diskLimit.Load()
-	if limit == nil || limit.bytes == 0 {
+	if limit == nil || limit.Bytes == 0 {
 		return nil
 	}
-	usedBytes := limit.bytes / 2
+	usedBytes := limit.Bytes / 2
 	if !s.evicting.Load() {
 		usedBytes = s.diskBytes() + s.stagingBytes.Load()
 	}
-	if usedBytes+bytes > limit.bytes {
-		return limit.refusal
+	if usedBytes+bytes > limit.Bytes {
+		return limit.Refusal
 	}
 	return nil
 }
@@ -110,14 +116,14 @@ func (s *Store) obstacle(grows bool) error {
 		err = s.memoryShortage()
 	}
 	switch {
-	case err != nil && (!s.evicting.Load() || !errors.Is(err, ErrFull) || c != nil && c.refusal != nil):
+	case err != nil && (!s.evicting.Load() || !errors.Is(err, ErrFull) || c != nil && c.Refusal != nil):
 		return err
 	case err != nil:
 		return errHeld
-	case c == nil || c.bytes == 0 || s.diskBytes() < c.bytes:
+	case s.roomUnder(c) > 0:
 		return nil
-	case c.refusal != nil:
-		return c.refusal
+	case c.Refusal != nil:
+		return c.Refusal
 	}
 	return errHeld
 }

@@ -69,10 +69,12 @@ func (s *Store) relocate(ctx context.Context, plan func(*mover) error) error {
 	if err := m.copyPlanned(); err != nil {
 		return err
 	}
-	footer, _, err := m.out.Finish()
+	footer, bytes, err := m.out.Finish()
 	if err != nil {
 		return err
 	}
+	s.copyingBytes.Store(min(s.copyingBytes.Load()+bytes, s.opts.SegmentBytes))
+	s.wakeHeld() // Some may have seen the new segment and not yet its allowance.
 	return m.adopt(footer)
 }
 

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"math"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -33,7 +35,8 @@ func (s *Store) pace() {
 	if time.Since(s.burstStart) < burst {
 		return
 	}
-	if seq := s.log.Committed(); seq != s.burstSeq {
+	// While writers wait for reclaim, a nap would only leave the CPU idle.
+	if seq := s.log.Committed(); seq != s.burstSeq && !s.braking.Load() {
 		s.burstSeq = seq
 		time.Sleep(nap)
 	} else {
@@ -42,35 +45,62 @@ func (s *Store) pace() {
 	s.burstStart = time.Now()
 }
 
-// hurried reports whether the log's next segment would reach the ceiling.
-func (s *Store) hurried() bool {
-	c := s.ceiling.Load()
-	return c != nil && c.bytes != 0 && s.diskBytes()+s.opts.SegmentBytes+s.log.SlackBytes() >= c.bytes
+// roomUnder is how many bytes writers can add before they reach a ceiling.
+func (s *Store) roomUnder(c *Ceiling) int64 {
+	switch {
+	case c == nil || c.Bytes == 0:
+		return math.MaxInt64
+	case c.Strict:
+		return c.Bytes - s.diskBytes()
+	}
+	return c.Bytes - s.diskBytes() + s.log.UnfilledBytes() + s.copyingBytes.Load()
 }
 
-// Writers that outrun a job wait brakeFor after every brakeBytes. Many short
-// waits keep them from the ceiling, where they would wait for the whole job.
+func (s *Store) hurried() bool { return s.roomUnder(s.ceiling.Load()) < 2*s.opts.SegmentBytes }
+
+// Once a job has left writers less than a segment of room, their rate falls in
+// step with the room. Many short waits keep them from the ceiling, where they would
+// wait for the whole job.
 const (
-	brakeBytes = 512 << 10
-	brakeFor   = 2 * time.Millisecond
+	fullRateBytesPerSecond = 500 << 20
+	brakeStepBytes         = 128 << 10
+	// Timers are no finer than shortestBrake.
+	shortestBrake, longestBrake = time.Millisecond, 4 * time.Millisecond
 )
 
 type brake struct {
 	reclaiming, braking atomic.Bool
-	// brakedAt is how much had been logged at the last wait.
-	brakedAt atomic.Int64
+
+	brakeMu sync.Mutex
+	// paidBytes have been written, and their time is up at paidUntil.
+	paidBytes int64
+	paidUntil time.Time
 }
 
 func (s *Store) brakeIfOutrun() {
-	logged := s.log.LogBytes.Load()
-	if !s.reclaiming.Load() || logged-s.brakedAt.Load() < brakeBytes || s.opts.Manual || !s.hurried() || s.braking.Swap(true) {
+	if !s.reclaiming.Load() || s.opts.Manual || !s.brakeMu.TryLock() {
 		return
 	}
-	s.brakedAt.Store(logged)
-	time.AfterFunc(brakeFor, func() {
-		s.braking.Store(false)
-		s.wakeHeld()
-	})
+	defer s.brakeMu.Unlock()
+	written := s.log.LogBytes.Load() + s.blobs.WrittenBytes.Load()
+	unpaid := written - s.paidBytes
+	if unpaid < brakeStepBytes {
+		return
+	}
+	s.paidBytes = written
+	room := s.roomUnder(s.ceiling.Load())
+	if room >= s.opts.SegmentBytes {
+		return
+	}
+	seconds := float64(unpaid) / fullRateBytesPerSecond * float64(s.opts.SegmentBytes) / float64(max(room, s.opts.SegmentBytes/64))
+	now := time.Now()
+	wait := min(max(s.paidUntil.Sub(now), -shortestBrake)+time.Duration(seconds*float64(time.Second)), longestBrake)
+	if s.paidUntil = now.Add(wait); wait >= shortestBrake && !s.braking.Swap(true) {
+		time.AfterFunc(wait, func() {
+			s.braking.Store(false)
+			s.wakeHeld()
+		})
+	}
 }
 
 // atLeisure is pace for a step that may be left out, and reports whether there

@@ -68,6 +68,8 @@ type reclaimer struct {
 	reclaimRuns, reclaimedFiles atomic.Int64
 	// sparedBytes is what eviction has copied, and belongs to reclaimMu.
 	sparedBytes int64
+	// copyingBytes is what the job under way has added, up to a segment.
+	copyingBytes atomic.Int64
 	pacer
 	brake
 	// unsavedEvictions is set from an eviction until the commit that makes it last.
@@ -132,6 +134,7 @@ func (s *Store) Reclaim(ctx context.Context, job Job) (result JobResult, err err
 	}
 	s.reclaiming.Store(true)
 	defer s.reclaiming.Store(false)
+	defer s.copyingBytes.Store(0)
 	copiedBefore := s.log.CompactionBytes.Load()
 	defer func() { result.CopiedBytes = s.log.CompactionBytes.Load() - copiedBefore }()
 

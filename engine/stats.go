@@ -83,9 +83,9 @@ func (s *Store) Health() Health {
 	h := Health{SyncFailuresInRow: int(s.log.SyncFailuresInRow.Load())}
 	_, h.Failed = s.log.Released()
 	c := s.ceiling.Load()
-	refusing := c != nil && c.refusal != nil
-	if refusing && c.bytes != 0 && s.diskBytes() >= c.bytes {
-		h.Full = c.refusal
+	refusing := c != nil && c.Refusal != nil
+	if refusing && c.Bytes != 0 && s.diskBytes() >= c.Bytes {
+		h.Full = c.Refusal
 	} else if refusing || !s.evicting.Load() {
 		h.Full = cmp.Or(s.log.Shortage(), s.memoryShortage())
 	}

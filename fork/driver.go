@@ -220,7 +220,7 @@ func (d *Driver) decide() Step {
 	if !d.refusing {
 		refusal = nil
 	}
-	d.store.SetCeiling(decision.CeilingBytes, refusal)
+	d.store.SetCeiling(engine.Ceiling{Bytes: decision.CeilingBytes, Strict: decision.NearLimit, Refusal: refusal})
 	d.store.SetEvicting(decision.Evicting)
 	d.store.SetDeletesWait(decision.DeletesWait)
 	return decision.Step

@@ -83,6 +83,8 @@ type Decision struct {
 	// At CeilingBytes, writes that add data wait or, with Refuse, fail.
 	CeilingBytes int64
 	Refuse       bool
+	// NearLimit says that the ceiling has more to guard than the share of garbage.
+	NearLimit bool
 	// Evicting makes writers wait when memory or the volume is full.
 	Evicting bool
 	// DeletesWait makes deletes wait when the volume has no room even for them.
@@ -104,6 +106,7 @@ func Decide(s State) Decision {
 	d.Evicting = s.WhenFull == Evict && (d.Action != Rest || !s.VolumeFull && !s.MemoryFull)
 	d.DeletesWait = d.Action != Rest || !s.Held
 	d.CeilingBytes, d.Refuse = p.ceiling(d.Step)
+	d.NearLimit = d.CeilingBytes+2*s.SegmentBytes > p.limitBytes()-p.headroomBytes()
 	return d
 }
 

@@ -63,7 +63,7 @@ func (r *rig) on(d *simdisk.Disk) *rig {
 }
 
 func (r *rig) holdNobody() {
-	r.store.SetCeiling(0, nil)
+	r.store.SetCeiling(engine.Ceiling{})
 	r.store.SetDeletesWait(false)
 }
 

@@ -67,6 +67,9 @@ type File interface {
 	Allocate(sizeBytes int64) error
 	// Truncate sets the length and gives back all space beyond it.
 	Truncate(sizeBytes int64) error
+	// StartWriteback has the device start on what was written below an offset.
+	// It promises nothing; a failure shows in the next Sync.
+	StartWriteback(upTo int64)
 	// Sync makes completed writes and the length durable. After a failure a
 	// later success proves nothing about earlier writes.
 	Sync() error

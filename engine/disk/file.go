@@ -98,6 +98,14 @@ func (f *file) Truncate(sizeBytes int64) error {
 	return pathError("truncate", f.node.path(), f.change(func(fd int) error { return unix.Ftruncate(fd, sizeBytes) }))
 }
 
+func (f *file) StartWriteback(upTo int64) {
+	if f.acquire(forWrite) == nil {
+		// Without a flag to wait, the call leaves the file's errors for Sync to report.
+		_ = unix.SyncFileRange(f.node.fd, 0, upTo, unix.SYNC_FILE_RANGE_WRITE)
+		f.release()
+	}
+}
+
 func (f *file) Sync() error {
 	n := f.node
 	if err := f.acquire(forWrite); err != nil {

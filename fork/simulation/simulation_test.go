@@ -109,7 +109,7 @@ func (w *world) reclaimBesideClients() {
 		}
 		inside = true
 		defer func() { inside = false }()
-		w.store.SetCeiling(0, nil) // A held writer would wait for this very job.
+		w.store.SetCeiling(engine.Ceiling{}) // A held writer would wait for this very job.
 		for range w.random.IntN(4) {
 			w.writeAtRandom()
 		}

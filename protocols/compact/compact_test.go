@@ -258,7 +258,7 @@ func TestSizeLimits(t *testing.T) {
 func TestRefusalsAreRetriedOnlyByThoseWhoCan(t *testing.T) {
 	r := start(t, engine.Limits{})
 	r.set("", "k", "v")
-	r.store.SetCeiling(1, fmt.Errorf("%w: test", engine.ErrFull))
+	r.store.SetCeiling(engine.Ceiling{Bytes: 1, Strict: true, Refusal: fmt.Errorf("%w: test", engine.ErrFull)})
 	r.dial().talk("A 1 T R\nx", "OnT\n", "o 0 2 1 1 1 1 5\nkwjw", "R 5\n", "G 1 6\nk", "V 1 6\nv")
 	r.dial().talk("A 1 T\nx", "OnT\n", "S 1 1 5\nkw", "E\n").expectClose()
 }

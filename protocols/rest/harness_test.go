@@ -95,7 +95,7 @@ func start(t testing.TB, opts rigOptions) *rig {
 func (r *rig) attach(opts feed.Options) {
 	driver, err := fork.New(r.store, fork.Options{})
 	r.must(err)
-	r.store.SetCeiling(0, nil) // The driver does not run, so it would never raise its ceiling.
+	r.store.SetCeiling(engine.Ceiling{}) // The driver does not run, so it would never raise its ceiling.
 	changes := feed.New(r.store, opts)
 	r.Cleanup(changes.Close)
 	r.server.Attach(Backend{Store: r.store, Reclaim: driver, Feed: changes})

@@ -171,13 +171,13 @@ func TestStalledClientsAreDropped(t *testing.T) {
 func TestStorageTrouble(t *testing.T) {
 	r := start(t, rigOptions{})
 	r.expect("PUT /v1/kv/k | body: v", "204")
-	r.store.SetCeiling(1, fmt.Errorf("%w: test", engine.ErrFull))
+	r.store.SetCeiling(engine.Ceiling{Bytes: 1, Strict: true, Refusal: fmt.Errorf("%w: test", engine.ErrFull)})
 	r.script(`
 		PUT /v1/kv/k | body: w => 507 storage_full
 		POST /v1/kv/n/incr => 507 storage_full
 		GET /v1/kv/k => 200 | body: v
 		DELETE /v1/kv/k => 204`)
-	r.store.SetCeiling(0, nil)
+	r.store.SetCeiling(engine.Ceiling{})
 	r.disk.SetHook(func(simdisk.Call) error { return syscall.EIO })
 	r.script(`
 		POST /v1/admin/checkpoint => 503 unavailable

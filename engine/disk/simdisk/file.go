@@ -171,6 +171,9 @@ func (f *file) Truncate(sizeBytes int64) error {
 	}, nil)
 }
 
+// StartWriteback has nothing to do: a crash may keep any unsynced write as it is.
+func (f *file) StartWriteback(int64) {}
+
 func (f *file) Sync() error {
 	return f.do(Call{Op: OpSync}, func() error {
 		n, blocks := f.inode, map[int64]bool{}

@@ -22,6 +22,7 @@ type appender struct {
 	// weight is counted towards the tail's size without being in it.
 	weight    atomic.Int64
 	committed atomic.Uint64
+	tailBytes atomic.Int64 // Without the buffer.
 	// cut are buffers that have been closed with a mark and wait for Flush.
 	cut   []chunk
 	spare []byte
@@ -74,6 +75,11 @@ func (l *Log) Append(r *segment.Record) (place segment.Place) {
 // Weigh makes the tail end that much sooner.
 func (l *Log) Weigh(bytes int64) { l.weight.Add(bytes) }
 
+// UnfilledBytes is the part of DiskBytes that the tail has yet to use.
+func (l *Log) UnfilledBytes() int64 {
+	return max(0, l.cfg.SegmentBytes-l.weight.Load()-l.tailBytes.Load())
+}
+
 // BufferedBytes is the size of what Flush has yet to take.
 func (l *Log) BufferedBytes() int { return len(l.buffer) }
 
@@ -115,6 +121,7 @@ func (l *Log) roll() (rolled bool) {
 func (l *Log) startTailLocked(f *file, builder *segment.Builder) {
 	l.tail = &part{file: f, builder: builder}
 	l.tailID = f.id
+	l.tailBytes.Store(0)
 	l.unsealed = append(l.unsealed, l.tail)
 	l.editFilesLocked(func(files map[segment.ID]*file) { files[f.id] = f })
 }
@@ -130,6 +137,7 @@ func (l *Log) cutBuffer(seal bool) {
 	}
 	l.cut = append(l.cut, chunk{l.tail, b.Offset() - uint32(len(l.buffer)), l.buffer, seal, l.seq})
 	l.buffer, l.spare = l.spare, nil
+	l.tailBytes.Store(int64(b.Offset()))
 }
 
 // Seal ends the tail now, if it has records, so that it can be reclaimed.

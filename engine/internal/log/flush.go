@@ -111,8 +111,14 @@ func (l *Log) wrote(c chunk) {
 	}
 	if c.seals {
 		l.syncNow.Ring()
-	} else if !l.dirty.Swap(true) {
+		return
+	}
+	if !l.dirty.Swap(true) {
 		l.syncSoon.Ring()
+	}
+	if upTo := c.part.written / writeBehindBytes * writeBehindBytes; upTo > c.offset {
+		l.behind.Store(&progress{part: c.part, upTo: upTo})
+		l.writeBehind.Ring()
 	}
 }
 

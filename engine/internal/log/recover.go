@@ -30,7 +30,7 @@ type Recovery struct {
 func Locate(cfg Config, entries []disk.Entry) (*Recovery, error) {
 	l := &Log{cfg: cfg, stop: make(chan struct{})}
 	l.order.Init()
-	l.syncNow, l.syncSoon, l.provisionNow = bell.New(), bell.New(), bell.New()
+	l.syncNow, l.syncSoon, l.writeBehind, l.provisionNow = bell.New(), bell.New(), bell.New(), bell.New()
 	l.files.Store(&map[segment.ID]*file{})
 	r := &Recovery{Log: l, entries: map[string]disk.Entry{}, scanned: map[segment.ID]*segment.Builder{}}
 	for _, entry := range entries {

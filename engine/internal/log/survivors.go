@@ -41,7 +41,12 @@ func (s *Survivors) flush() (err error) {
 			return err
 		}
 	}
-	err = s.write(s.buffer, int64(s.builder.Offset())-int64(len(s.buffer)))
+	end := int64(s.builder.Offset())
+	start := end - int64(len(s.buffer))
+	err = s.write(s.buffer, start)
+	if upTo := end / writeBehindBytes * writeBehindBytes; upTo > start {
+		s.file.io().StartWriteback(upTo)
+	}
 	s.buffer = s.buffer[:0]
 	return err
 }

@@ -20,13 +20,17 @@ const (
 	// stallDelay into one sync, writers are held: whatever they wrote meanwhile
 	// would be at risk for longer than promised.
 	stallDelay = 2 * time.Second
+	// Each writeBehindBytes of a segment go to the device as soon as they are full,
+	// so that it works while the log is written and a sync finds little left.
+	writeBehindBytes = 8 * BlockBytes
 )
 
 // syncer makes what was written durable, and seals segments.
 type syncer struct {
-	syncNow, syncSoon bell.Bell
-	dirty             atomic.Bool // Something was written since the last sync began.
-	dirDirty          atomic.Bool
+	syncNow, syncSoon, writeBehind bell.Bell
+	dirty                          atomic.Bool              // Something was written since the last sync began.
+	behind                         atomic.Pointer[progress] // What writeBehind was rung for.
+	dirDirty                       atomic.Bool
 
 	syncMu  sync.Mutex
 	durable segment.Position
@@ -44,6 +48,10 @@ func (l *Log) runSyncer() {
 		case <-l.syncSoon:
 			timer.Reset(syncDelay)
 			attest = false
+			continue
+		case <-l.writeBehind:
+			behind := l.behind.Load()
+			behind.io().StartWriteback(int64(behind.upTo))
 			continue
 		case <-l.syncNow:
 			attest = false
