@@ -78,10 +78,11 @@ func (sh *shard) extendChain(e *index.Entry) *chain {
 }
 
 func (sh *shard) deadlineMs(e *index.Entry) int64 {
-	if x := sh.extension(e); x != nil {
-		return x.deadlineMs
+	// The entry nearly always has it, which spares a cache miss.
+	if deadlineMs := e.DeadlineMs(); e.Extension() == 0 || Type(e.Type()) != TypeHash && deadlineMs < index.MaxDeadlineMs {
+		return deadlineMs
 	}
-	return e.DeadlineMs()
+	return sh.extension(e).deadlineMs
 }
 
 func (sh *shard) base(e *index.Entry) segment.Place {

@@ -84,7 +84,7 @@ type Conn struct {
 	outputBytes atomic.Int64
 
 	pushMu    sync.Mutex
-	pushed    []byte
+	pushed    *buffer // Nil when there are none.
 	pushedSeq engine.Seq
 	pushLimit int64 // Negative once pushes are dropped.
 	hasPushes atomic.Bool
@@ -145,16 +145,22 @@ func (c *Conn) Expect(total int) { c.input.expected = total }
 // released seq. It is safe from any goroutine, even under the store's locks.
 func (c *Conn) Push(message []byte, seq engine.Seq) {
 	c.pushMu.Lock()
-	// A loop that is busy cannot apply the output limit, so it is applied here too.
-	overflows := c.pushLimit > 0 && int64(len(c.pushed)) > c.pushLimit
-	if c.pushLimit < 0 || overflows {
+	if c.pushLimit < 0 || c.output.overflowed.Load() {
 		c.pushMu.Unlock()
 		return
 	}
-	first := len(c.pushed) == 0
-	c.pushed = append(c.pushed, message...)
+	first := c.pushed == nil
+	if first {
+		c.pushed = newBuffer(len(message))
+	} else if old := c.pushed; old.room() < len(message) {
+		c.pushed = old.copyTo(max(old.len()+len(message), min(4*old.len(), 2*old.len()+replyBytes)))
+		old.release()
+	}
+	c.pushed.data = append(c.pushed.data, message...)
 	c.pushedSeq = max(c.pushedSeq, seq)
-	if overflows = c.pushLimit > 0 && int64(len(c.pushed)) > c.pushLimit; overflows {
+	// A loop that is busy cannot apply the output limit, so it is applied here too.
+	overflows := c.pushLimit > 0 && int64(c.pushed.len()) > c.pushLimit
+	if overflows {
 		c.output.overflowed.Store(true)
 	}
 	if first {
@@ -178,13 +184,13 @@ func (c *Conn) TakePushes() {
 func (c *Conn) takePushes() {
 	c.pushMu.Lock()
 	defer c.pushMu.Unlock()
-	c.Out = append(c.Out, c.pushed...)
-	c.output.gate = max(c.output.gate, c.pushedSeq)
-	c.pushed = c.pushed[:0]
-	if cap(c.pushed) > keptPushBytes {
-		c.pushed = nil
+	if c.hasPushes.Store(false); c.pushed == nil {
+		return
 	}
-	c.hasPushes.Store(false)
+	c.Out = append(c.Out, c.pushed.bytes()...)
+	c.output.gate = max(c.output.gate, c.pushedSeq)
+	c.pushed.release()
+	c.pushed = nil
 }
 
 // Close ends the connection once the replies so far have been sent.

@@ -3,6 +3,7 @@ package loop
 import (
 	"encoding/binary"
 	"errors"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,9 @@ const (
 const (
 	eventsPerPoll = 256
 	forever       = time.Duration(-1)
+	// Go's monitor takes the processor from a goroutine that has not yielded for
+	// 10 ms, and then polls for a while, which costs a loop up to 7% of its CPU.
+	yieldEvery = 6 * time.Millisecond
 )
 
 // eventLoop is one thread's share of the connections. Events and signals only
@@ -76,8 +80,11 @@ func newEventLoop(s *Server, index int) (*eventLoop, error) {
 }
 
 func (l *eventLoop) run() {
-	for !l.stopping || l.assigned.Load() > 0 {
-		l.turn(forever)
+	for yieldedAt := l.now; !l.stopping || l.assigned.Load() > 0; {
+		if l.turn(forever); l.now-yieldedAt > yieldEvery {
+			runtime.Gosched()
+			yieldedAt = l.now
+		}
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

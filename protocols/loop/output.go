@@ -12,8 +12,6 @@ const (
 	replyBytes = 32 << 10
 	// sendBytes is a connection's share of sending in one turn, give or take a write.
 	sendBytes = 1 << 20
-	// keptPushBytes is the largest push queue that a connection keeps when empty.
-	keptPushBytes = 16 << 10
 )
 
 // chunk is a run of whole replies that may leave once seq is released.
