@@ -1,11 +1,10 @@
 package engine
 
 import (
-	"unsafe"
-
 	"kvsidecar/engine/internal/blob"
 	"kvsidecar/engine/internal/index"
 	"kvsidecar/engine/internal/log"
+	"kvsidecar/engine/internal/offheap"
 	"kvsidecar/engine/internal/segment"
 )
 
@@ -39,13 +38,14 @@ type chain struct {
 	queued bool
 }
 
-const (
-	extensionBytes = int64(unsafe.Sizeof(extension{}))
-	chainBytes     = int64(unsafe.Sizeof(chain{}))
-	placeBytes     = int64(unsafe.Sizeof(segment.Place{}))
-	// keptChanges is the longest list of changes whose memory is used again.
-	keptChanges = 64
+var (
+	extensionBytes = int64(offheap.SizeOf[extension]())
+	chainBytes     = int64(offheap.SizeOf[chain]())
+	placeBytes     = int64(offheap.SizeOf[segment.Place]())
 )
+
+// keptChanges is the longest list of changes whose memory is used again.
+const keptChanges = 64
 
 func (sh *shard) extension(e *index.Entry) *extension {
 	if handle := e.Extension(); handle != 0 {

@@ -8,9 +8,9 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"unsafe"
 
 	"kvsidecar/engine/internal/log"
+	"kvsidecar/engine/internal/offheap"
 	"kvsidecar/engine/internal/segment"
 )
 
@@ -142,7 +142,7 @@ func (h *History) covers(seq Seq, key []byte) bool {
 // add reports false if the list has no room.
 func (h *History) add(c pastChange) bool {
 	const stepBytes = 16 << 10
-	h.listBytes += int64(unsafe.Sizeof(c)) + int64(len(c.key))
+	h.listBytes += int64(offheap.SizeOf[pastChange]()) + int64(len(c.key))
 	if due := h.listBytes - h.chargedBytes; due > stepBytes {
 		if h.listBytes > historyListBytes || !h.store.ReserveMemory(due) {
 			return false

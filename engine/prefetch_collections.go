@@ -3,7 +3,6 @@ package engine
 import (
 	"math/bits"
 	"reflect"
-	"unsafe"
 
 	"kvsidecar/engine/collection"
 	"kvsidecar/engine/internal/index"
@@ -85,7 +84,7 @@ func (s *Session) aim(t *target, sh *shard, k *Key) bool {
 	}
 	if t.object = sh.cache.PrefetchObject(e); t.Writes && e.Extension() != 0 {
 		t.extension = sh.extension(e)
-		offheap.Prefetch(unsafe.Pointer(t.extension), uintptr(extensionBytes))
+		offheap.PrefetchFrom(t.extension, int(extensionBytes))
 	}
 	return t.object != nil
 }
@@ -96,14 +95,14 @@ func (t *target) prefetchHeaders() {
 		offheap.Prefetch(reflect.ValueOf(t.object.collection).UnsafePointer(), headerBytes)
 	}
 	if t.extension != nil && t.extension.chain != nil {
-		offheap.Prefetch(unsafe.Pointer(t.extension.chain), uintptr(chainBytes))
+		offheap.PrefetchFrom(t.extension.chain, int(chainBytes))
 	}
 }
 
 // step follows one more pointer, and reports whether there is another.
 func (t *target) step() (more bool) {
 	if x := t.extension; t.Step == 0 && x != nil && x.chain != nil && len(x.changes) > 0 {
-		offheap.Prefetch(unsafe.Pointer(&x.changes[len(x.changes)-1]), 2*uintptr(placeBytes))
+		offheap.PrefetchFrom(&x.changes[len(x.changes)-1], 2*int(placeBytes))
 	}
 	more = t.object.collection.Prefetch(&t.Probe)
 	t.Step++

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -132,8 +133,13 @@ func TestCompletion(t *testing.T) {
 
 func TestImportsPointOneWay(t *testing.T) {
 	layers := map[string]int{"engine": 1, "fork": 2, "protocols": 3, "health": 3, "systemd": 3, "cmd": 4}
+	// These may use unsafe and assembly. Each says why in its package comment.
+	raw := []string{
+		"engine/internal/offheap", "engine/internal/index", "engine/internal/cache",
+		"engine/disk", "engine/disk/uring", "protocols/loop/rawsocket",
+	}
 	topOf := func(path string) string { return strings.Split(path, "/")[1] }
-	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "kvsidecar/...").Output()
+	listing, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}{{if .SFiles}} unsafe{{end}}`, "kvsidecar/...").Output()
 	must(t, err)
 	for line := range strings.Lines(string(listing)) {
 		paths := strings.Fields(line)
@@ -143,7 +149,8 @@ func TestImportsPointOneWay(t *testing.T) {
 		}
 		for _, path := range paths[1:] {
 			upward := strings.HasPrefix(path, "kvsidecar/") && topOf(path) != from && layers[topOf(path)] >= layers[from]
-			if upward || strings.Contains(path, "prometheus/client") && from != "health" {
+			strayUnsafe := path == "unsafe" && !slices.Contains(raw, strings.TrimPrefix(paths[0], "kvsidecar/"))
+			if upward || strayUnsafe || strings.Contains(path, "prometheus/client") && from != "health" {
 				t.Errorf("%s must not import %s", paths[0], path)
 			}
 		}

@@ -4,6 +4,8 @@
 //
 // Every method is safe for concurrent use. Nothing but Create, Rename, Remove,
 // WriteAt, Allocate and Truncate changes the directory, timestamps included.
+//
+// The package uses unsafe for one system call, a read that must not allocate.
 package disk
 
 // Dir is a data directory, held exclusively until it is closed.

@@ -2,9 +2,9 @@ package hash
 
 import (
 	"slices"
-	"unsafe"
 
 	"kvsidecar/engine/collection"
+	"kvsidecar/engine/internal/offheap"
 	"kvsidecar/engine/internal/packed"
 	"kvsidecar/engine/internal/varint"
 	"kvsidecar/engine/sortedset"
@@ -26,7 +26,7 @@ func (h *Hash) Empty() bool { return h.Len() == 0 }
 
 // MemoryBytes implements collection.Value.
 func (h *Hash) MemoryBytes() int {
-	size := int(unsafe.Sizeof(*h)) + h.fields.HeapBytes()
+	size := offheap.SizeOf[Hash]() + h.fields.HeapBytes()
 	if h.deadlines != nil {
 		size += h.deadlines.MemoryBytes()
 	}

@@ -2,9 +2,9 @@ package list
 
 import (
 	"slices"
-	"unsafe"
 
 	"kvsidecar/engine/collection"
+	"kvsidecar/engine/internal/offheap"
 	"kvsidecar/engine/internal/packed"
 	"kvsidecar/engine/internal/varint"
 )
@@ -21,7 +21,7 @@ const (
 func (l *List) Empty() bool { return l.Len() == 0 }
 
 // MemoryBytes implements collection.Value.
-func (l *List) MemoryBytes() int { return int(unsafe.Sizeof(*l)) + l.elements.HeapBytes() }
+func (l *List) MemoryBytes() int { return offheap.SizeOf[List]() + l.elements.HeapBytes() }
 
 // EncodedBytes implements collection.Value.
 func (l *List) EncodedBytes() int { return l.elements.EntryBytes() + 3*l.Len() }

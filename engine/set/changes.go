@@ -2,9 +2,9 @@ package set
 
 import (
 	"slices"
-	"unsafe"
 
 	"kvsidecar/engine/collection"
+	"kvsidecar/engine/internal/offheap"
 	"kvsidecar/engine/internal/packed"
 	"kvsidecar/engine/internal/varint"
 )
@@ -18,7 +18,7 @@ const (
 func (s *Set) Empty() bool { return s.Len() == 0 }
 
 // MemoryBytes implements collection.Value.
-func (s *Set) MemoryBytes() int { return int(unsafe.Sizeof(*s)) + s.members.HeapBytes() }
+func (s *Set) MemoryBytes() int { return offheap.SizeOf[Set]() + s.members.HeapBytes() }
 
 // EncodedBytes implements collection.Value.
 func (s *Set) EncodedBytes() int { return s.members.EntryBytes() + s.Len() }

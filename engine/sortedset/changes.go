@@ -4,9 +4,9 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"unsafe"
 
 	"kvsidecar/engine/collection"
+	"kvsidecar/engine/internal/offheap"
 	"kvsidecar/engine/internal/packed"
 	"kvsidecar/engine/internal/varint"
 )
@@ -30,9 +30,9 @@ func (z *SortedSet) Empty() bool { return z.Len() == 0 }
 
 // MemoryBytes implements collection.Value.
 func (z *SortedSet) MemoryBytes() int {
-	size := int(unsafe.Sizeof(*z)) + z.ranked.HeapBytes()
+	size := offheap.SizeOf[SortedSet]() + z.ranked.HeapBytes()
 	if z.scores != nil {
-		size += int(unsafe.Sizeof(*z.scores)) + z.scores.HeapBytes()
+		size += offheap.SizeOf[packed.Table]() + z.scores.HeapBytes()
 	}
 	return size
 }

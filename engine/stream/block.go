@@ -5,8 +5,8 @@ import (
 	"encoding/binary"
 	"slices"
 	"sync/atomic"
-	"unsafe"
 
+	"kvsidecar/engine/internal/offheap"
 	"kvsidecar/engine/internal/varint"
 )
 
@@ -34,7 +34,7 @@ type block struct {
 	live, used int32 // Entries now, and ever.
 }
 
-func (b *block) memoryBytes() int { return int(unsafe.Sizeof(*b)) + cap(b.names) + b.heldBytes }
+func (b *block) memoryBytes() int { return offheap.SizeOf[block]() + cap(b.names) + b.heldBytes }
 
 func (b *block) encodedBytes() int {
 	const headerBytes = 24

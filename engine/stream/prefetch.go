@@ -1,8 +1,6 @@
 package stream
 
 import (
-	"unsafe"
-
 	"kvsidecar/engine/collection"
 	"kvsidecar/engine/internal/offheap"
 )
@@ -11,8 +9,10 @@ import (
 func (s *Stream) Prefetch(*collection.Probe) bool {
 	const entryBytes = 64
 	if tail := s.tail(); tail != nil && len(tail.data) > 0 {
-		offheap.Prefetch(unsafe.Pointer(unsafe.SliceData(tail.names)), 1)
-		offheap.Prefetch(unsafe.Pointer(&tail.data[len(tail.data)-1]), entryBytes)
+		if len(tail.names) > 0 {
+			offheap.PrefetchFrom(&tail.names[0], 1)
+		}
+		offheap.PrefetchFrom(&tail.data[len(tail.data)-1], entryBytes)
 	}
 	return false
 }

@@ -10,11 +10,11 @@ import (
 	"math"
 	"slices"
 	"sort"
-	"unsafe"
 
 	"github.com/tidwall/btree"
 
 	"kvsidecar/engine/collection"
+	"kvsidecar/engine/internal/offheap"
 )
 
 // Why an entry cannot get an ID, in Redis's words.
@@ -55,7 +55,7 @@ func (s *Stream) History() History { return s.history }
 func (s *Stream) Empty() bool { return false }
 
 // MemoryBytes implements collection.Value.
-func (s *Stream) MemoryBytes() int { return int(unsafe.Sizeof(*s)) + s.memoryBytes }
+func (s *Stream) MemoryBytes() int { return offheap.SizeOf[Stream]() + s.memoryBytes }
 
 // EncodedBytes implements collection.Value.
 func (s *Stream) EncodedBytes() int {

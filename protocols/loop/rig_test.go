@@ -9,6 +9,7 @@ import (
 	"hash/crc32"
 	"io"
 	"net"
+	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -212,22 +213,12 @@ func (h *lineHandler) wait(verb string, argument []byte) (done bool) {
 	return false
 }
 
-// syncLog is a log that a test can read while the loops write it.
-type syncLog struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
+// logFile is a log that a test can read while the loops write it.
+type logFile struct{ *os.File }
 
-func (l *syncLog) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(p)
-}
-
-func (l *syncLog) has(text string) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Contains(l.text.String(), text)
+func (l *logFile) has(text string) bool {
+	logged, _ := io.ReadAll(io.NewSectionReader(l, 0, 1<<30)) // A test may have left no descriptor to spare.
+	return strings.Contains(string(logged), text)
 }
 
 type rig struct {
@@ -235,7 +226,7 @@ type rig struct {
 	t         testing.TB
 	gate      *gate
 	protocol  *lines
-	log       *syncLog
+	log       *logFile
 	address   net.Addr
 	clientTLS *tls.Config
 }
@@ -251,12 +242,16 @@ func check(t testing.TB, err error) {
 // stop, and give back all the memory that it reserved.
 func newRig(t testing.TB, opts loop.Options) *rig {
 	t.Helper()
+	log, err := os.CreateTemp(t.TempDir(), "log")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { log.Close() })
 	r := &rig{
-		t: t, gate: &gate{waiters: map[engine.Seq][]func(){}}, log: &syncLog{},
+		t: t, gate: &gate{waiters: map[engine.Seq][]func(){}}, log: &logFile{log},
 		protocol: &lines{announced: make(chan *lineHandler, 100)},
 	}
 	opts.Store, opts.Logger = r.gate, hclog.New(&hclog.LoggerOptions{Output: r.log})
-	var err error
 	r.Server, err = loop.New(opts)
 	check(t, err)
 	t.Cleanup(func() {

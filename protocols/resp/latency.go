@@ -34,6 +34,11 @@ type latencyLog struct {
 
 type spike struct{ unixSeconds, ms int64 }
 
+func (s spike) reply(c *call) {
+	c.out.Int64(s.unixSeconds)
+	c.out.Int64(s.ms)
+}
+
 type spikeSeries struct {
 	spikes  []spike
 	worstMs int64
@@ -72,11 +77,9 @@ func cmdLatencyLatest(c *call) error {
 	c.out.Array(len(l.events))
 	for _, event := range slices.Sorted(maps.Keys(l.events)) {
 		series := l.events[event]
-		last := series.spikes[len(series.spikes)-1]
 		c.out.Array(4)
 		c.out.BulkString(event)
-		c.out.Int64(last.unixSeconds)
-		c.out.Int64(last.ms)
+		series.spikes[len(series.spikes)-1].reply(c)
 		c.out.Int64(series.worstMs)
 	}
 	return nil
@@ -93,8 +96,7 @@ func cmdLatencyHistory(c *call) error {
 	c.out.Array(len(spikes))
 	for _, s := range spikes {
 		c.out.Array(2)
-		c.out.Int64(s.unixSeconds)
-		c.out.Int64(s.ms)
+		s.reply(c)
 	}
 	return nil
 }

@@ -5,6 +5,9 @@
 // in the ring, where the kernel would count the wait as iowait. Writes are left
 // out on purpose: ext4 passes buffered ones to a worker thread, which costs
 // more than the write.
+//
+// The package uses unsafe to lay structures over the memory that it shares with
+// the kernel.
 package uring
 
 import (

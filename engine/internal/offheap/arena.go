@@ -3,7 +3,8 @@
 //
 // The index and the cache live here because a Go heap of the same contents
 // needs up to twice the memory and a pointer chase per key, and because one
-// flat range lets both name an object in 32 bits and use huge pages.
+// flat range lets both name an object in 32 bits and use huge pages. That
+// takes unsafe, and the hint takes assembly.
 package offheap
 
 import (

@@ -8,3 +8,12 @@ import "unsafe"
 //
 //go:noescape
 func Prefetch(p unsafe.Pointer, length uintptr)
+
+// PrefetchFrom is Prefetch for the packages that do without unsafe.
+func PrefetchFrom[T any](p *T, length int) { Prefetch(unsafe.Pointer(p), uintptr(length)) }
+
+// SizeOf is the size of a T, for those that count their memory.
+func SizeOf[T any]() int {
+	var t T
+	return int(unsafe.Sizeof(t))
+}

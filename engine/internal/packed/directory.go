@@ -2,7 +2,8 @@ package packed
 
 import (
 	"slices"
-	"unsafe"
+
+	"kvsidecar/engine/internal/offheap"
 )
 
 const (
@@ -36,7 +37,7 @@ func newDirectory(only Chunk) *directory {
 }
 
 func (d *directory) ownBytes() int {
-	return int(unsafe.Sizeof(*d)) + cap(d.buckets)*int(unsafe.Sizeof(bucket{})) + cap(d.routes)*4
+	return offheap.SizeOf[directory]() + cap(d.buckets)*offheap.SizeOf[bucket]() + cap(d.routes)*4
 }
 
 func (d *directory) routeFor(prefix uint32) uint32 { return prefix >> (32 - d.depth) }

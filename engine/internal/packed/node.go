@@ -3,7 +3,8 @@ package packed
 import (
 	"math/bits"
 	"slices"
-	"unsafe"
+
+	"kvsidecar/engine/internal/offheap"
 )
 
 const (
@@ -117,7 +118,7 @@ func (r *Rope) setKids(n *node, kids []node) {
 	if len(kids) == 0 {
 		kids = nil
 	}
-	r.meter.HeapBytes += (cap(kids) - cap(n.kids)) * int(unsafe.Sizeof(node{}))
+	r.meter.HeapBytes += (cap(kids) - cap(n.kids)) * offheap.SizeOf[node]()
 	n.kids = kids
 }
 

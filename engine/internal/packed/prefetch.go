@@ -1,8 +1,6 @@
 package packed
 
 import (
-	"unsafe"
-
 	"kvsidecar/engine/collection"
 	"kvsidecar/engine/internal/offheap"
 )
@@ -22,8 +20,7 @@ const (
 
 func prefetch[T any](s []T) {
 	if len(s) > 0 {
-		size := uintptr(len(s)) * unsafe.Sizeof(s[0])
-		offheap.Prefetch(unsafe.Pointer(unsafe.SliceData(s)), min(size, maxPrefetchBytes))
+		offheap.PrefetchFrom(&s[0], min(len(s)*offheap.SizeOf[T](), maxPrefetchBytes))
 	}
 }
 

@@ -2,7 +2,8 @@ package packed
 
 import (
 	"slices"
-	"unsafe"
+
+	"kvsidecar/engine/internal/offheap"
 )
 
 // spill holds the entries of a chunk that are too long for its buffer, where
@@ -18,7 +19,7 @@ type spilled struct {
 }
 
 func (s *spill) ownBytes() int {
-	return int(unsafe.Sizeof(*s)) + cap(s.entries)*int(unsafe.Sizeof(spilled{}))
+	return offheap.SizeOf[spill]() + cap(s.entries)*offheap.SizeOf[spilled]()
 }
 
 func (s *spill) open(m *Meter, i int) {
