@@ -10,7 +10,7 @@ func init() {
 	const change = flagWrite | flagDenyOOM
 	register(aclBitmap, []command{
 		{name: "getbit", arity: 3, flags: flagReadOnly | flagFast, keys: oneKey, load: loadAll, run: cmdGetBit},
-		{name: "setbit", arity: 4, flags: change, keys: oneKey, load: loadAll, run: cmdSetBit},
+		{name: "setbit", arity: 4, flags: change | flagQuick, keys: oneKey, load: loadAll, run: cmdSetBit},
 		{name: "bitcount", arity: -2, flags: flagReadOnly, keys: oneKey, load: loadAll, run: cmdBitCount},
 		{name: "bitpos", arity: -3, flags: flagReadOnly, keys: oneKey, load: loadAll, run: cmdBitPos},
 		{name: "bitop", arity: -4, flags: change, keys: keyRange{2, -1, 1}, load: loadRest, run: cmdBitOp},

@@ -58,6 +58,9 @@ const (
 	// flagSetsStrings says that arguments may be stored as whole strings, so
 	// those of blob size are written out before the command runs.
 	flagSetsStrings
+	// flagQuick is flagFast by our own measure: a short request with a short reply
+	// cannot take long, so it need not be timed every time.
+	flagQuick
 	// flagMayWrite marks a script that can write though Redis does not flag it so.
 	flagMayWrite
 	// flagExtension marks a command that Redis does not have.

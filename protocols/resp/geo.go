@@ -12,10 +12,10 @@ import (
 
 func init() {
 	register(aclGeo, []command{
-		{name: "geoadd", arity: -5, flags: flagWrite | flagDenyOOM, keys: oneKey, load: loadAll, reach: lastMember, run: cmdGeoAdd},
-		{name: "geopos", arity: -2, flags: flagReadOnly, keys: oneKey, load: loadAll, run: cmdGeoPos},
-		{name: "geohash", arity: -2, flags: flagReadOnly, keys: oneKey, load: loadAll, run: cmdGeoHash},
-		{name: "geodist", arity: -4, flags: flagReadOnly, keys: oneKey, load: loadAll, run: cmdGeoDist},
+		{name: "geoadd", arity: -5, flags: flagWrite | flagDenyOOM | flagQuick, keys: oneKey, load: loadAll, reach: lastMember, run: cmdGeoAdd},
+		{name: "geopos", arity: -2, flags: flagReadOnly | flagQuick, keys: oneKey, load: loadAll, run: cmdGeoPos},
+		{name: "geohash", arity: -2, flags: flagReadOnly | flagQuick, keys: oneKey, load: loadAll, run: cmdGeoHash},
+		{name: "geodist", arity: -4, flags: flagReadOnly | flagQuick, keys: oneKey, load: loadAll, run: cmdGeoDist},
 	})
 }
 

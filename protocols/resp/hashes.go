@@ -22,9 +22,9 @@ func init() {
 		{name: "hexists", arity: 3, flags: read, reach: firstMember, run: cmdHExists},
 		{name: "hstrlen", arity: 3, flags: read, reach: firstMember, run: cmdHStrLen},
 		{name: "hlen", arity: 2, flags: read, run: cmdHLen},
-		{name: "hgetall", arity: 2, flags: flagReadOnly, run: cmdHGetAll},
-		{name: "hkeys", arity: 2, flags: flagReadOnly, run: cmdHKeys},
-		{name: "hvals", arity: 2, flags: flagReadOnly, run: cmdHVals},
+		{name: "hgetall", arity: 2, flags: flagReadOnly | flagQuick, run: cmdHGetAll},
+		{name: "hkeys", arity: 2, flags: flagReadOnly | flagQuick, run: cmdHKeys},
+		{name: "hvals", arity: 2, flags: flagReadOnly | flagQuick, run: cmdHVals},
 		{name: "hrandfield", arity: -2, flags: flagReadOnly, run: cmdHRandField, differs: differsRepeats},
 		{name: "hscan", arity: -3, flags: flagReadOnly, run: cmdHScan},
 	}))

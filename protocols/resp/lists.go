@@ -16,12 +16,12 @@ func init() {
 		{name: "lpushx", arity: -3, flags: grow | flagFast, reach: atHead, run: listHead.pushIfPresent},
 		{name: "rpushx", arity: -3, flags: grow | flagFast, reach: atTail, run: listTail.pushIfPresent},
 		{name: "linsert", arity: 5, flags: grow, run: cmdLInsert},
-		{name: "lset", arity: 4, flags: grow, run: cmdLSet, differs: "An index beyond 32 bits is out of range, where Redis may cut it short and overwrite another element."},
+		{name: "lset", arity: 4, flags: grow | flagQuick, run: cmdLSet, differs: "An index beyond 32 bits is out of range, where Redis may cut it short and overwrite another element."},
 		{name: "lrem", arity: 4, flags: flagWrite, run: cmdLRem},
 		{name: "ltrim", arity: 4, flags: flagWrite, run: cmdLTrim},
 		{name: "llen", arity: 2, flags: flagReadOnly | flagFast, run: cmdLLen},
-		{name: "lindex", arity: 3, flags: flagReadOnly, run: cmdLIndex},
-		{name: "lrange", arity: 4, flags: flagReadOnly, run: cmdLRange},
+		{name: "lindex", arity: 3, flags: flagReadOnly | flagQuick, run: cmdLIndex},
+		{name: "lrange", arity: 4, flags: flagReadOnly | flagQuick, run: cmdLRange},
 		{name: "lpos", arity: -3, flags: flagReadOnly, run: cmdLPos},
 	}))
 }

@@ -123,7 +123,7 @@ func (c *call) invoke() error {
 	}
 	t := &w.loop.meter.tallies[cmd.id]
 	// A script is timed whole, and EXEC by its parts, so a sample of the other is enough.
-	quick := cmd.is(flagFast|flagSetsStrings|flagExec) && c.requestBytes < quickRequestBytes || c.origin == fromScript
+	quick := cmd.is(flagFast|flagQuick|flagSetsStrings|flagExec) && c.requestBytes < quickRequestBytes || c.origin == fromScript
 	timed := !quick || !t.sampled || t.untimed >= samplePeriod-1 || s.slowLog.threshold() < quickThreshold
 	start := w.clock
 	if timed {

@@ -14,7 +14,7 @@ func init() {
 		{name: "scard", arity: 2, flags: read, run: cmdSCard},
 		{name: "sismember", arity: 3, flags: read, reach: firstMember, run: cmdSIsMember},
 		{name: "smismember", arity: -3, flags: read, run: cmdSMIsMember},
-		{name: "smembers", arity: 2, flags: flagReadOnly, run: cmdSMembers},
+		{name: "smembers", arity: 2, flags: flagReadOnly | flagQuick, run: cmdSMembers},
 		{name: "srandmember", arity: -2, flags: flagReadOnly, run: cmdSRandMember, differs: differsRepeats},
 		{name: "sscan", arity: -3, flags: flagReadOnly, run: cmdSScan},
 	}))

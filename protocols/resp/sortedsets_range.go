@@ -10,12 +10,12 @@ import (
 
 func init() {
 	register(aclSortedSet, onOneCollection([]command{
-		{name: "zrange", arity: -4, flags: flagReadOnly, run: rangeQuery{open: true}.reply},
-		{name: "zrevrange", arity: -4, flags: flagReadOnly, run: rangeQuery{reverse: true}.reply},
-		{name: "zrangebyscore", arity: -4, flags: flagReadOnly, run: rangeQuery{by: byScore}.reply},
-		{name: "zrevrangebyscore", arity: -4, flags: flagReadOnly, run: rangeQuery{by: byScore, reverse: true}.reply},
-		{name: "zrangebylex", arity: -4, flags: flagReadOnly, run: rangeQuery{by: byName}.reply},
-		{name: "zrevrangebylex", arity: -4, flags: flagReadOnly, run: rangeQuery{by: byName, reverse: true}.reply},
+		{name: "zrange", arity: -4, flags: flagReadOnly | flagQuick, run: rangeQuery{open: true}.reply},
+		{name: "zrevrange", arity: -4, flags: flagReadOnly | flagQuick, run: rangeQuery{reverse: true}.reply},
+		{name: "zrangebyscore", arity: -4, flags: flagReadOnly | flagQuick, run: rangeQuery{by: byScore}.reply},
+		{name: "zrevrangebyscore", arity: -4, flags: flagReadOnly | flagQuick, run: rangeQuery{by: byScore, reverse: true}.reply},
+		{name: "zrangebylex", arity: -4, flags: flagReadOnly | flagQuick, run: rangeQuery{by: byName}.reply},
+		{name: "zrevrangebylex", arity: -4, flags: flagReadOnly | flagQuick, run: rangeQuery{by: byName, reverse: true}.reply},
 		{name: "zcount", arity: 4, flags: flagReadOnly | flagFast, run: rangeQuery{by: byScore}.replyCount},
 		{name: "zlexcount", arity: 4, flags: flagReadOnly | flagFast, run: rangeQuery{by: byName}.replyCount},
 		{name: "zremrangebyrank", arity: 4, flags: flagWrite, run: removeRange(byRank, sortedSetEvent("zremrangebyrank"))},

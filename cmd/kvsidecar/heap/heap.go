@@ -4,7 +4,7 @@
 // it is tiny, as it is when all values live outside it, and too greedy once
 // large values and collections fill it. Here it may grow by a fixed headroom,
 // or a small share of a large heap, and what is free goes back to the kernel
-// when the server falls quiet.
+// when the server falls quiet. What is in use moves to huge pages.
 package heap
 
 import (
@@ -46,13 +46,18 @@ func Pace(ctx context.Context, cachedBytes func() int64) {
 	if os.Getenv("GOGC") == "" {
 		setHeadroom(ctx)
 	}
-	var t tidier
+	var (
+		t    tidier
+		huge collapser
+	)
 	for ticks := time.Tick(tidyInterval); ; {
 		select {
 		case <-ticks:
-			if t.due(read("/gc/heap/allocs:bytes")[0], cachedBytes()) {
+			values := read("/gc/heap/allocs:bytes", "/gc/heap/live:bytes")
+			if t.due(values[0], cachedBytes()) {
 				debug.FreeOSMemory()
 			}
+			huge.step(values[0], values[1])
 		case <-ctx.Done():
 			return
 		}
