@@ -33,38 +33,38 @@ type BitFieldOp struct {
 // string first grows to hold every field that may be written. Only the bytes
 // that change are logged.
 func (tx *Tx) BitField(k Key, ops []BitFieldOp) error {
-	item, err := tx.Get(k)
+	value, _, err := tx.Value(&k)
 	if err != nil {
 		return err
 	}
-	length := len(item.Value)
-	for _, op := range ops {
-		if _, end := op.Field.Bytes(); op.Verb != BitFieldGet {
+	length := len(value)
+	for i := range ops {
+		if _, end := ops[i].Field.Bytes(); ops[i].Verb != BitFieldGet {
 			length = max(length, end)
 		}
 	}
 	// Growing comes first because it is the one step that may be refused.
-	grows, changed := length > len(item.Value), false
+	grows, changed := length > len(value), false
 	if grows && len(ops) > 1 {
-		if item, err = tx.patchAndGet(k, length-1, []byte{0}); err != nil {
+		if value, err = tx.patchAndGet(k, length-1, []byte{0}); err != nil {
 			return err
 		}
 	}
 	for i := range ops {
 		op := &ops[i]
-		old := op.Field.Get(item.Value)
+		old := op.Field.Get(value)
 		next, fits := op.apply(old)
 		if !fits || op.Verb == BitFieldGet || next == old && !grows {
 			continue
 		}
 		start, _ := op.Field.Bytes()
-		patch := op.Field.AppendPatch(make([]byte, 0, bitmap.MaxFieldBytes), item.Value, next)
-		if item, err = tx.patchAndGet(k, start, patch); err != nil {
+		patch := op.Field.AppendPatch(make([]byte, 0, bitmap.MaxFieldBytes), value, next)
+		if value, err = tx.patchAndGet(k, start, patch); err != nil {
 			return err
 		}
 		changed = true
 	}
-	if len(item.Value) < length { // A lone write that overflowed.
+	if len(value) < length { // A lone write that overflowed.
 		_, err = tx.Patch(k, length-1, []byte{0}, eventUnannounced)
 	}
 	if changed {
@@ -89,11 +89,12 @@ func (op *BitFieldOp) apply(old int64) (next int64, fits bool) {
 }
 
 // patchAndGet is one of several patches that will be announced as one change.
-func (tx *Tx) patchAndGet(k Key, offset int, data []byte) (Item, error) {
+func (tx *Tx) patchAndGet(k Key, offset int, data []byte) ([]byte, error) {
 	if _, err := tx.Patch(k, offset, data, eventUnannounced); err != nil {
-		return Item{}, err
+		return nil, err
 	}
-	return tx.Get(k)
+	value, _, err := tx.Value(&k)
+	return value, err
 }
 
 // BitOp stores the combination of the loaded sources at to, or deletes it if
@@ -101,14 +102,14 @@ func (tx *Tx) patchAndGet(k Key, offset int, data []byte) (Item, error) {
 func (tx *Tx) BitOp(op bitmap.Operator, to Key, sources []Key) (int, error) {
 	var result []byte
 	for i, k := range sources {
-		item, err := tx.Get(k)
+		value, _, err := tx.Value(&k)
 		if err != nil {
 			return 0, err
 		}
 		if i == 0 && op != bitmap.Not {
-			result = append(result, item.Value...)
+			result = append(result, value...)
 		} else {
-			result = op.Fold(result, item.Value)
+			result = op.Fold(result, value)
 		}
 	}
 	if len(result) == 0 {

@@ -33,6 +33,7 @@ type shard struct {
 	spareDeaths []segment.Place
 	// fieldTimers say when the next field of each hash expires.
 	fieldTimers *btree.BTreeG[fieldTimer]
+	counts      *sketchCounts // Nil until one is worth keeping.
 
 	keyMisses, cacheMisses          int64
 	expired, expiredFields, evicted int64

@@ -1,10 +1,6 @@
 package engine
 
-import (
-	"slices"
-
-	"kvsidecar/engine/hyperloglog"
-)
+import "kvsidecar/engine/hyperloglog"
 
 var eventPFAdd = &Operation{Class: ClassString, Name: "pfadd"}
 
@@ -14,18 +10,21 @@ const maxSketchPatches = 256
 
 // sketch returns the HyperLogLog at k, which must be loaded, or nil if k is missing.
 func (tx *Tx) sketch(k Key) (hyperloglog.Sketch, error) {
-	item, err := tx.Get(k)
-	if err != nil || !item.Exists() {
+	value, found, err := tx.Value(&k)
+	if err != nil || !found {
 		return nil, err
 	}
-	return hyperloglog.Parse(item.Value)
+	return hyperloglog.Parse(value)
 }
 
-func editableSketch(s hyperloglog.Sketch) hyperloglog.Sketch {
+// editableSketch returns a copy of s, or a new sketch, in the scratch buffer.
+func (tx *Tx) editableSketch(s hyperloglog.Sketch) hyperloglog.Sketch {
 	if s == nil {
-		return hyperloglog.New()
+		s = hyperloglog.New()
 	}
-	return slices.Clone(s)
+	s = append(tx.scratch.buffer[:0], s...)
+	keep(&tx.scratch.buffer, s)
+	return s
 }
 
 // AddToSketch counts elements in the HyperLogLog at k, and reports whether that
@@ -39,7 +38,7 @@ func (tx *Tx) AddToSketch(k Key, elements [][]byte) (bool, error) {
 		return tx.patchSketch(k, s, elements)
 	}
 	changed := s == nil
-	s = editableSketch(s)
+	s = tx.editableSketch(s)
 	for _, element := range elements {
 		var raised bool
 		if s, raised, err = s.Add(hyperloglog.MarkOf(element)); err != nil {
@@ -55,12 +54,11 @@ func (tx *Tx) AddToSketch(k Key, elements [][]byte) (bool, error) {
 
 func (tx *Tx) patchSketch(k Key, s hyperloglog.Sketch, elements [][]byte) (changed bool, err error) {
 	for _, element := range elements {
-		if patch, offset := s.AppendPatch(nil, hyperloglog.MarkOf(element)); len(patch) > 0 {
-			item, err := tx.patchAndGet(k, offset, patch)
-			if err != nil {
+		if patch, offset := s.AppendPatch(make([]byte, 0, 2), hyperloglog.MarkOf(element)); len(patch) > 0 {
+			if s, err = tx.patchAndGet(k, offset, patch); err != nil {
 				return changed, err
 			}
-			s, changed = item.Value, true
+			changed = true
 		}
 	}
 	if changed {
@@ -85,17 +83,44 @@ func (tx *Tx) uniteSketches(u *hyperloglog.Union, keys []Key) error {
 // CountSketches estimates the distinct elements in the union of the HyperLogLogs at keys.
 func (tx *Tx) CountSketches(keys []Key) (int64, error) {
 	if len(keys) == 1 {
-		s, err := tx.sketch(keys[0])
-		if s == nil {
-			return 0, err
-		}
-		return s.Count()
+		return tx.countSketch(keys[0])
 	}
 	var u hyperloglog.Union
 	if err := tx.uniteSketches(&u, keys); err != nil {
 		return 0, err
 	}
 	return u.Count(), nil
+}
+
+// sketchCounts remembers some estimates by the revision of their sketch, since a
+// read may not store one in the sketch's header.
+type sketchCounts [1024]struct {
+	revision Seq
+	count    int64
+}
+
+func (tx *Tx) countSketch(k Key) (int64, error) {
+	s, err := tx.sketch(k)
+	if s == nil {
+		return 0, err
+	}
+	const worthRememberingBytes = 256
+	if len(s) < worthRememberingBytes {
+		return s.Count()
+	}
+	at := tx.find(&k)
+	if at.shard.counts == nil {
+		at.shard.counts = new(sketchCounts)
+	}
+	known := &at.shard.counts[k.hash/maxShards%uint64(len(at.shard.counts))]
+	if known.revision != at.entry.Revision() {
+		count, err := s.Count()
+		if err != nil {
+			return 0, err
+		}
+		known.revision, known.count = at.entry.Revision(), count
+	}
+	return known.count, nil
 }
 
 // MergeSketches makes the first key's HyperLogLog the union of them all.
@@ -106,7 +131,7 @@ func (tx *Tx) MergeSketches(keys []Key) error {
 	}
 	s, err := tx.sketch(keys[0])
 	if err == nil {
-		s, err = u.AddTo(editableSketch(s))
+		s, err = u.AddTo(tx.editableSketch(s))
 	}
 	if err != nil {
 		return err

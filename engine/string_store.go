@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"kvsidecar/engine/internal/blob"
+	"kvsidecar/engine/internal/cache"
 	"kvsidecar/engine/internal/segment"
 )
 
@@ -171,10 +172,11 @@ func (tx *Tx) Patch(k Key, offset int, data []byte, event Event) (int, error) {
 		at.shard.cache.Resize(at.entry, o.text.memoryBytes())
 	case length == len(value):
 		copy(value[offset:], data)
+	case length <= cache.MaxInlineBytes:
+		value = patched(at.shard.cache.Grow(at.entry, length)[:len(value)], offset, data)
 	default:
-		value = patched(append(tx.scratch.buffer[:0], value...), offset, data)
-		tx.cacheString(&at, value, nil)
-		keep(&tx.scratch.buffer, value)
+		value = patched(append(make([]byte, 0, length), value...), offset, data)
+		tx.cacheObject(&at, object{text: &text{value: value}})
 	}
 
 	if length <= smallStringBytes || tx.foldNow(&at, length, len(data)) {

@@ -31,30 +31,31 @@ func (tx *Tx) Rewrite(k Key, value []byte, event Event) error {
 // IncrBy adds delta to the decimal integer at k, which counts as 0 if it is
 // missing, and returns the sum. The key must be loaded.
 func (tx *Tx) IncrBy(k Key, delta int64) (int64, error) {
-	item, err := tx.Get(k)
+	value, found, err := tx.Value(&k)
 	if err != nil {
 		return 0, err
 	}
-	old, ok := number.ParseInt(item.Value)
-	if !ok && item.Exists() {
+	old, ok := number.ParseInt(value)
+	if !ok && found {
 		return 0, ErrNotInteger
 	}
 	sum, ok := number.AddInt(old, delta)
 	if !ok {
 		return 0, ErrOverflow
 	}
-	return sum, tx.Rewrite(k, strconv.AppendInt(make([]byte, 0, number.MaxIntBytes), sum, 10), eventIncrBy)
+	tx.scratch.buffer = strconv.AppendInt(tx.scratch.buffer[:0], sum, 10)
+	return sum, tx.Rewrite(k, tx.scratch.buffer, eventIncrBy)
 }
 
 // IncrByFloat is IncrBy in extended precision. Both delta and the sum are text.
 func (tx *Tx) IncrByFloat(k Key, delta []byte) ([]byte, error) {
-	item, err := tx.Get(k)
+	value, found, err := tx.Value(&k)
 	if err != nil {
 		return nil, err
 	}
-	old, oldOK := number.ParseExtended(item.Value)
+	old, oldOK := number.ParseExtended(value)
 	increment, ok := number.ParseExtended(delta)
-	if !ok || !oldOK && item.Exists() {
+	if !ok || !oldOK && found {
 		return nil, ErrNotFloat
 	}
 	sum, ok := number.AppendSum(nil, old, increment)
@@ -67,12 +68,12 @@ func (tx *Tx) IncrByFloat(k Key, delta []byte) ([]byte, error) {
 // Append adds data to the end of the string at k, creating it if need be, and
 // returns its new length. The key must be loaded.
 func (tx *Tx) Append(k Key, data []byte) (int, error) {
-	item, err := tx.Get(k)
+	value, found, err := tx.Value(&k)
 	if err != nil {
 		return 0, err
 	}
-	if !item.Exists() {
+	if !found {
 		return len(data), tx.Rewrite(k, data, eventAppend)
 	}
-	return tx.Patch(k, len(item.Value), data, eventAppend)
+	return tx.Patch(k, len(value), data, eventAppend)
 }

@@ -130,9 +130,14 @@ func (s Sketch) Count() (int64, error) {
 	if !s.Stale() {
 		return int64(binary.LittleEndian.Uint64(s[cacheAt:])), nil
 	}
-	var u Union
-	if err := u.Include(s); err != nil {
+	if s.Dense() {
+		var u Union
+		err := u.Include(s)
+		return u.Count(), err
+	}
+	var h histogram
+	if err := s.eachRun(func(_ int, r run) { h[r.rank] += int32(r.length) }); err != nil {
 		return 0, err
 	}
-	return u.Count(), nil
+	return h.estimate(), nil
 }

@@ -39,6 +39,23 @@ func (s Sketch) runAt(offset int) (r run, next int) {
 	return r, offset + 2
 }
 
+// eachRun visits the runs with their first registers, which they must cover exactly.
+func (s Sketch) eachRun(visit func(first int, r run)) error {
+	offset, first := headerBytes, 0
+	for offset < len(s) {
+		var r run
+		if r, offset = s.runAt(offset); first+r.length > registerCount {
+			return ErrCorrupt
+		}
+		visit(first, r)
+		first += r.length
+	}
+	if first < registerCount || offset > len(s) {
+		return ErrCorrupt
+	}
+	return nil
+}
+
 func appendRun(dst []byte, r run) []byte {
 	switch stored := r.length - 1; {
 	case r.length == 0:

@@ -1,7 +1,5 @@
 package hyperloglog
 
-import "math"
-
 // Union gathers sketches. The zero value holds no elements.
 type Union struct {
 	registers [registerCount]uint8
@@ -23,22 +21,11 @@ func (u *Union) Include(s Sketch) error {
 		}
 		return nil
 	}
-	rest := u.registers[:]
-	offset := headerBytes
-	for offset < len(s) {
-		var r run
-		if r, offset = s.runAt(offset); r.length > len(rest) {
-			return ErrCorrupt
+	return s.eachRun(func(first int, r run) {
+		for i := first; r.rank > 0 && i < first+r.length; i++ {
+			u.registers[i] = max(u.registers[i], r.rank)
 		}
-		for i := 0; r.rank > 0 && i < r.length; i++ {
-			rest[i] = max(rest[i], r.rank)
-		}
-		rest = rest[r.length:]
-	}
-	if len(rest) > 0 || offset > len(s) {
-		return ErrCorrupt
-	}
-	return nil
+	})
 }
 
 // AddTo records the union in s, which it must include, and returns the sketch,
@@ -69,47 +56,18 @@ func (u *Union) dense(header Sketch) Sketch {
 	return s
 }
 
-// Count applies the improved raw estimator of Otmar Ertl's "New cardinality
-// estimation algorithms for HyperLogLog sketches", as Redis does.
+// Count estimates the number of distinct elements.
 func (u *Union) Count() int64 {
-	const m, alpha = registerCount, 1 / (2 * math.Ln2)
-	var histogram [registerMask + 1]int32
-	for _, rank := range &u.registers {
-		histogram[rank&registerMask]++
+	// Neighbours are often equal, and would wait for each other on one counter.
+	var lanes [4]histogram
+	for four := u.registers[:]; len(four) >= 4; four = four[4:] {
+		lanes[0][four[0]&registerMask]++
+		lanes[1][four[1]&registerMask]++
+		lanes[2][four[2]&registerMask]++
+		lanes[3][four[3]&registerMask]++
 	}
-	z := m * tau(1-float64(histogram[rankBits+1])/m)
-	for rank := rankBits; rank >= 1; rank-- {
-		z = (z + float64(histogram[rank])) / 2
+	for rank := range lanes[0] {
+		lanes[0][rank] += lanes[1][rank] + lanes[2][rank] + lanes[3][rank]
 	}
-	z += m * sigma(float64(histogram[0])/m)
-	if estimate := math.Round(alpha * m * m / z); estimate < math.MaxInt64 {
-		return int64(estimate)
-	}
-	return math.MaxInt64
-}
-
-// sigma is the paper's correction for registers that are still zero.
-func sigma(x float64) float64 {
-	if x == 1 {
-		return math.Inf(1)
-	}
-	sum := x
-	for weight, before := 1.0, -1.0; sum != before; weight *= 2 {
-		x *= x
-		before, sum = sum, sum+x*weight
-	}
-	return sum
-}
-
-// tau is the paper's correction for registers that are full.
-func tau(x float64) float64 {
-	if x == 0 || x == 1 {
-		return 0
-	}
-	sum := 1 - x
-	for weight, before := 0.5, -1.0; sum != before; weight /= 2 {
-		x = math.Sqrt(x)
-		before, sum = sum, sum-(1-x)*(1-x)*weight
-	}
-	return sum / 3
+	return lanes[0].estimate()
 }

@@ -12,6 +12,7 @@
 package cache
 
 import (
+	"math"
 	"sync/atomic"
 	"unsafe"
 
@@ -208,6 +209,19 @@ func (c *Cache[V]) Put(e *index.Entry, value []byte) {
 		}
 	}
 	copy(c.admit(e, len(value)).bytes(), value)
+}
+
+// Grow lengthens e's cached bytes, to at most MaxInlineBytes, and returns them.
+// The new ones are stale. If they must move, they get room to grow some more.
+func (c *Cache[V]) Grow(e *index.Entry, length int) []byte {
+	it := c.pool.item(e.Cached)
+	if length > int(it.length)+int(it.slack) {
+		was := it.bytes()
+		it = c.admit(e, min(length+min(length/4, math.MaxUint8-itemUnit), MaxInlineBytes))
+		copy(it.bytes(), was)
+	}
+	it.length, it.slack = uint16(length), uint8(int(it.length)+int(it.slack)-length)
+	return it.bytes()
 }
 
 // admit gives e a new item. One that replaces another keeps its standing.
