@@ -2,42 +2,11 @@ package rest
 
 import (
 	"net/http"
-	"net/textproto"
 	"strconv"
 	"time"
-	"unicode/utf8"
 
 	"kvsidecar/engine"
 )
-
-// header is a header's name as we send it and as net/http files it.
-type header struct{ name, key string }
-
-func newHeader(name string) header { return header{name, textproto.CanonicalMIMEHeaderKey(name)} }
-
-var (
-	headerRevision    = newHeader("X-KV-Revision")
-	headerTTL         = newHeader("X-KV-TTL")
-	headerTTLMs       = newHeader("X-KV-TTL-MS")
-	headerMetadata    = newHeader("X-KV-Metadata")
-	headerKeepTTL     = newHeader("X-KV-KeepTTL")
-	headerReturnOld   = newHeader("X-KV-Return-Old")
-	headerReturnValue = newHeader("X-KV-Return-Value")
-	headerIfMatch     = newHeader("If-Match")
-)
-
-func (c *call) has(h header) bool { return c.r.Header[h.key] != nil }
-
-// withHeader passes the header's one value to use, if the request has it.
-func (c *call) withHeader(h header, use func(value string) error) error {
-	switch values := c.r.Header[h.key]; len(values) {
-	case 0:
-		return nil
-	case 1:
-		return use(values[0])
-	}
-	return invalid("header %s is repeated", h.name)
-}
 
 func (c *call) get() error { return c.read((*call).keepEntry) }
 
@@ -132,19 +101,6 @@ func (c *call) parsePutExpiry(op *operation) error {
 	return nil
 }
 
-// headerToUTF8 reads a header that is not UTF-8 as Latin-1, which is how fetch
-// sends one.
-func headerToUTF8(text string) []byte {
-	if utf8.ValidString(text) {
-		return []byte(text)
-	}
-	var converted []byte
-	for _, b := range []byte(text) {
-		converted = utf8.AppendRune(converted, rune(b))
-	}
-	return converted
-}
-
 var expiryParams = [...]struct {
 	param param
 	unit  time.Duration
@@ -229,47 +185,3 @@ func (c *call) change(op *operation) error {
 	c.writeStatus(http.StatusNoContent)
 	return nil
 }
-
-// description is what the entry headers say, apart from the metadata.
-type description struct {
-	engine.Info
-	nowMs      int64
-	valueBytes int
-}
-
-func (c *call) keepDescription(item engine.Item, nowMs int64) error {
-	c.entry = description{item.Info, nowMs, len(item.Value)}
-	c.meta = appendASCII(c.meta, item.Meta)
-	return nil
-}
-
-func (c *call) keepEntry(item engine.Item, nowMs int64) error {
-	if err := c.growOut(len(item.Value)); err != nil {
-		return err
-	}
-	c.out = append(c.out, item.Value...)
-	return c.keepDescription(item, nowMs)
-}
-
-// replyEntry answers 200 with what keepEntry or keepDescription kept.
-func (c *call) replyEntry() error {
-	if err := c.settle(); err != nil {
-		return err
-	}
-	c.setHeader(headerRevision.name, strconv.FormatUint(uint64(c.entry.Revision), 10))
-	if c.entry.DeadlineMs != 0 {
-		leftMs := msLeft(c.entry.DeadlineMs, c.entry.nowMs)
-		c.setHeader(headerTTL.name, strconv.FormatInt(leftMs/1000, 10))
-		c.setHeader(headerTTLMs.name, strconv.FormatInt(leftMs, 10))
-	}
-	if len(c.meta) != 0 {
-		c.setHeader(headerMetadata.name, string(c.meta))
-	}
-	if c.r.Method == http.MethodHead {
-		c.setHeader("Content-Length", strconv.Itoa(c.entry.valueBytes))
-	}
-	c.write(http.StatusOK, typeBytes, c.out)
-	return nil
-}
-
-func msLeft(deadlineMs, nowMs int64) int64 { return max(deadlineMs-nowMs, 0) }

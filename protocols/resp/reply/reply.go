@@ -197,12 +197,6 @@ func (w *Writer) ArrayAt(m Mark, n int) { w.insert(m, '*', n, n) }
 // MapAt makes what was written since m a map of n pairs.
 func (w *Writer) MapAt(m Mark, n int) { w.insert(m, '%', n, 2*n) }
 
-// SetAt makes what was written since m a set of n elements.
-func (w *Writer) SetAt(m Mark, n int) { w.insert(m, '~', n, n) }
-
-// PairsAt makes what was written since m an array of n pairs.
-func (w *Writer) PairsAt(m Mark, n int) { w.insert(m, '*', n, 2*n) }
-
 func (w *Writer) insert(m Mark, kind byte, n, flat int) {
 	end := len(w.Buf)
 	w.aggregate(kind, n, flat)
