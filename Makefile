@@ -43,6 +43,7 @@ ARCHES ?= amd64 arm64
 .PHONY: package test-packages test-alerts
 
 package:
+	@command -v nfpm >/dev/null || { echo "make package needs nfpm: https://nfpm.goreleaser.com" >&2; exit 1; }
 	for arch in $(ARCHES); do GOARCH=$$arch $(GO_BUILD) -o dist/stage/kvsidecar-$$arch ./cmd/kvsidecar || exit; done
 	systemd/package/build.sh '$(VERSION)' $(ARCHES)
 

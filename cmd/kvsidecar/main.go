@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -26,6 +27,8 @@ const (
 )
 
 type commandLine struct {
+	VersionFlag kong.VersionFlag `name:"version" hidden:""`
+
 	Serve      serveCommand      `cmd:"" help:"Run the server."`
 	Ready      readyCommand      `cmd:"" help:"Exit with status 0 if the running server is ready, and otherwise say why not."`
 	Stats      statsCommand      `cmd:"" help:"Show what the running server has written, and what that costs a fork."`
@@ -59,6 +62,8 @@ func run(ctx context.Context, args []string, p process) int {
 		kong.Writers(p.stdout, p.stderr),
 		kong.Exit(func(int) { helped = true }),
 		kong.ValueFormatter(settings.Describe),
+		kong.Vars{"version": "kvsidecar " + version},
+		kong.Help(printHelp),
 		kong.Bind(p),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	)
@@ -83,6 +88,19 @@ func run(ctx context.Context, args []string, p process) int {
 	return exitFailure
 }
 
+// withoutHiddenArguments readies a model for printing: kong would show them.
+func withoutHiddenArguments(app *kong.Application) *kong.Application {
+	for _, command := range app.Children {
+		command.Positional = slices.DeleteFunc(command.Positional, func(arg *kong.Positional) bool { return arg.Tag.Hidden })
+	}
+	return app
+}
+
+func printHelp(options kong.HelpOptions, parsed *kong.Context) error {
+	withoutHiddenArguments(parsed.Model)
+	return kong.DefaultHelpPrinter(options, parsed)
+}
+
 type versionCommand struct{}
 
 func (versionCommand) Run(p process) error {
@@ -95,5 +113,5 @@ type manualCommand struct {
 }
 
 func (c manualCommand) Run(parsed *kong.Context, p process) error {
-	return manual.Write(p.stdout, c.Document, parsed.Model, version)
+	return manual.Write(p.stdout, c.Document, withoutHiddenArguments(parsed.Model), version)
 }

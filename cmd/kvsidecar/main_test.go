@@ -77,7 +77,8 @@ func dial(t *testing.T, address string) net.Conn {
 
 func TestHelpAndVersion(t *testing.T) {
 	for args, want := range map[string]string{
-		"": "checkpoint", "version": "kvsidecar 0.0.0\n", "serve --help": "KV_MAX_DISK_BYTES", "manual man": `\-\-max\-disk\-bytes`,
+		"": "import [flags]", "--version": "kvsidecar 0.0.0\n", "export --help": "export [flags]",
+		"version": "kvsidecar 0.0.0\n", "serve --help": "KV_MAX_DISK_BYTES", "manual man": `\-\-max\-disk\-bytes`,
 	} {
 		if stdout, stderr, status := runHere(t, strings.Fields(args)...); status != 0 || stderr != "" || !strings.Contains(stdout, want) {
 			t.Errorf("%q: status %d, output %q and %q", args, status, stdout, stderr)
