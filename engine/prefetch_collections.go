@@ -90,7 +90,7 @@ func (s *Session) aim(t *target, sh *shard, k *Key) bool {
 }
 
 func (t *target) prefetchHeaders() {
-	const headerBytes = 112 // What a small collection of any type uses of its own struct.
+	const headerBytes = 80 // Reaches into the last cache line of a table's or a rope's struct.
 	if t.Repeat == 0 {
 		offheap.Prefetch(reflect.ValueOf(t.object.collection).UnsafePointer(), headerBytes)
 	}

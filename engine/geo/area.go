@@ -45,15 +45,19 @@ func (a Area) reach() (longitude, latitude float64) {
 // ScoreRange is the scores from Min up to, but not including, Max.
 type ScoreRange struct{ Min, Max float64 }
 
-// cellsAcross bounds the cells that Cover lays along each side of an area. More
+// cellsAcross bounds the cells that AppendCover lays along each side of an area. More
 // cells mean more lookups, and fewer places read only to be found outside.
 const cellsAcross = 4
 
-// Cover returns ascending, disjoint ranges that hold every place in the area.
-func (a Area) Cover() []ScoreRange {
+// UsualCoverRanges is the most that an area takes, unless it straddles the antimeridian.
+const UsualCoverRanges = (cellsAcross + 1) * (cellsAcross + 1)
+
+// AppendCover fills an empty slice with ascending, disjoint ranges that hold
+// every place in the area.
+func (a Area) AppendCover(ranges []ScoreRange) []ScoreRange {
 	across, along := a.reach()
 	west, east := a.Centre.Longitude-across, a.Centre.Longitude+across
-	spans := [][2]float64{{max(west, -maxLongitude), min(east, maxLongitude)}}
+	spans := append(make([][2]float64, 0, 3), [2]float64{max(west, -maxLongitude), min(east, maxLongitude)})
 	if west < -maxLongitude {
 		spans = append(spans, [2]float64{max(west+2*maxLongitude, -maxLongitude), maxLongitude})
 	}
@@ -68,7 +72,7 @@ func (a Area) Cover() []ScoreRange {
 		shift++
 	}
 
-	var cells []uint64
+	cells := make([]uint64, 0, UsualCoverRanges)
 	for _, span := range spans {
 		for column := gridLine(span[0], maxLongitude) >> shift; column <= gridLine(span[1], maxLongitude)>>shift; column++ {
 			for row := south >> shift; row <= north>>shift; row++ {
@@ -77,7 +81,6 @@ func (a Area) Cover() []ScoreRange {
 		}
 	}
 	slices.Sort(cells)
-	var ranges []ScoreRange
 	for _, cell := range cells {
 		r := ScoreRange{float64(cell << (2 * shift)), float64((cell + 1) << (2 * shift))}
 		if last := len(ranges) - 1; last >= 0 && ranges[last].Max >= r.Min {

@@ -3,7 +3,11 @@
 // within any cell of the grid have consecutive scores.
 package geo
 
-import "math"
+import (
+	"math"
+	"math/bits"
+	"strconv"
+)
 
 // The limits of the Web Mercator projection, and Redis's radius of the Earth.
 const (
@@ -32,6 +36,27 @@ func (p Point) Score() float64 {
 func PointOf(score float64) Point {
 	cell := uint64(score)
 	return Point{centre(squeeze(cell>>1), maxLongitude), centre(squeeze(cell), maxLatitude)}
+}
+
+// AppendDegrees prints a coordinate with 17 decimals, rounded as C's %.17f does.
+// For that many strconv falls back on arithmetic with long decimals.
+func AppendDegrees(dst []byte, degrees float64) []byte {
+	const decimals, unit = 17, uint64(1e17)
+	size := math.Abs(degrees)
+	if !(size >= 1 && size <= maxLongitude) {
+		return strconv.AppendFloat(dst, degrees, 'f', decimals, 64)
+	}
+	// From 1 up, a fraction has at most 52 bits, so this product is exact.
+	whole, fraction := math.Modf(size)
+	digits, rest := bits.Mul64(uint64(fraction*(1<<63))<<1, unit)
+	if rest|digits&1 > 1<<63 {
+		digits++
+	}
+	dst = strconv.AppendInt(dst, int64(math.Copysign(whole, degrees)), 10)
+	point := len(dst)
+	dst = strconv.AppendUint(dst, unit+digits, 10) // Its leading 1 keeps the zeros.
+	dst[point] = '.'
+	return dst
 }
 
 // Geohash returns p in the usual notation, whose grid reaches the poles. The

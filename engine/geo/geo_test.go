@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 )
 
@@ -18,7 +19,7 @@ func TestCoverHoldsEveryPlaceInside(t *testing.T) {
 			Centre: Point{within(maxLongitude), within(maxLatitude)}, Box: rng.IntN(2) == 0,
 			RadiusMeters: meters, WidthMeters: 2 * meters, HeightMeters: 2 * meters * rng.Float64(),
 		}
-		cover := a.Cover()
+		cover := a.AppendCover(nil)
 		for range 50 {
 			spread := meters / earthMeters / degree
 			near := Point{
@@ -37,5 +38,19 @@ func TestCoverHoldsEveryPlaceInside(t *testing.T) {
 	}
 	if inside < 10_000 {
 		t.Errorf("only %d places fell inside their areas", inside)
+	}
+}
+
+func TestDegreesPrintAsStrconvDoes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for i := range 100_000 {
+		degrees := (random.Float64()*2 - 1) * maxLongitude
+		if i%2 == 0 { // Short fractions reach the ties.
+			scale := math.Ldexp(1, random.IntN(24))
+			degrees = math.Round(degrees*scale) / scale
+		}
+		if got, want := string(AppendDegrees(nil, degrees)), strconv.FormatFloat(degrees, 'f', 17, 64); got != want {
+			t.Fatalf("got %s, want %s", got, want)
+		}
 	}
 }

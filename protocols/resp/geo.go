@@ -125,7 +125,7 @@ func (c *call) replyPoint(p geo.Point) {
 	c.out.Array(2)
 	for _, degrees := range [...]float64{p.Longitude, p.Latitude} {
 		var buffer [32]byte
-		text := bytes.TrimRight(strconv.AppendFloat(buffer[:0], degrees, 'f', 17, 64), "0")
+		text := bytes.TrimRight(geo.AppendDegrees(buffer[:0], degrees), "0")
 		if text = bytes.TrimSuffix(text, []byte(".")); c.out.RESP3 {
 			c.out.Raw("," + string(text) + "\r\n")
 		} else {

@@ -199,10 +199,16 @@ type place struct {
 	score, distance float64
 }
 
-// inside lists the places in the area, in the order of their scores.
-func (q *geoQuery) inside() (places []place) {
-	for _, r := range q.area.Cover() {
-		for member, score := range q.source.Range(q.source.RankOfScore(r.Min, false), q.source.RankOfScore(r.Max, false), false) {
+// usualPlaces is how many results of a search fit on the stack.
+const usualPlaces = 64
+
+// inside appends the places in the area, in the order of their scores.
+func (q *geoQuery) inside(places []place) []place {
+	for _, r := range q.area.AppendCover(make([]geo.ScoreRange, 0, geo.UsualCoverRanges)) {
+		for member, score := range q.source.Range(q.source.RankOfScore(r.Min, false), q.source.Len(), false) {
+			if score >= r.Max {
+				break
+			}
 			if meters, ok := q.area.Locate(geo.PointOf(score)); ok {
 				places = append(places, place{member, score, meters / q.unitMeters})
 				if q.anyMatches && int64(len(places)) == q.count {
@@ -214,11 +220,11 @@ func (q *geoQuery) inside() (places []place) {
 	return places
 }
 
-func (q *geoQuery) run() []place {
+func (q *geoQuery) run(places []place) []place {
 	if q.source == nil {
 		return nil
 	}
-	places := q.inside()
+	places = q.inside(places)
 	if q.order == 0 && q.count > 0 && !q.anyMatches {
 		q.order = 1
 	}
@@ -255,7 +261,7 @@ func searchPlaces(syntax geoSyntax) func(*call) error {
 
 func (c *call) storePlaces(q *geoQuery, to engine.Key, event engine.Event) {
 	result := new(sortedset.SortedSet)
-	for _, p := range q.run() {
+	for _, p := range q.run(nil) {
 		if q.storesDistance {
 			p.score = p.distance
 		}
@@ -265,7 +271,7 @@ func (c *call) storePlaces(q *geoQuery, to engine.Key, event engine.Event) {
 }
 
 func (c *call) replyPlaces(q *geoQuery) {
-	places := q.run()
+	places := q.run(make([]place, 0, usualPlaces))
 	c.out.Array(len(places))
 	for _, p := range places {
 		if q.details() > 0 {
