@@ -8,6 +8,7 @@ import (
 
 	"kvsidecar/engine/disk"
 	"kvsidecar/engine/disk/simdisk"
+	"kvsidecar/engine/internal/log"
 	"kvsidecar/engine/internal/segment"
 )
 
@@ -46,6 +47,21 @@ func overwritten(t *testing.T, sealed bool) (r *rig, d *simdisk.Disk, name strin
 	return r, r.disk.Restart(), segment.ID(2).FileName()
 }
 
+// zeroed is a copy of a disk without the head of a key's first record in a file.
+func zeroed(t *testing.T, d *simdisk.Disk, name, key string) *simdisk.Disk {
+	data, err := log.ReadFile(d, name, fileBytes(t, d, name))
+	id, _ := segment.ParseFileName(name)
+	scanned, scanErr := segment.Scan(data, id)
+	var offset int64
+	if err := errors.Join(err, scanErr, scanned.Builder.Footer().Walk(func(r *segment.Record, place segment.Place) bool {
+		offset = int64(place.Offset)
+		return string(r.Key) != key
+	})); err != nil {
+		t.Fatal(err)
+	}
+	return edited(t, d, name, func(f disk.File) error { return f.WriteAt(make([]byte, 12), offset) })
+}
+
 func TestRepairOfAnyFlippedBitKeepsTheRestAndRevivesNothing(t *testing.T) {
 	for _, sealed := range []bool{false, true} {
 		r, whole, name := overwritten(t, sealed)
@@ -82,7 +98,7 @@ func TestRepairOfAnyFlippedBitKeepsTheRestAndRevivesNothing(t *testing.T) {
 
 func TestRepairRollsBackOnlyWhenTold(t *testing.T) {
 	r, whole, name := overwritten(t, false)
-	d := edited(t, whole, name, func(f disk.File) error { return f.WriteAt(make([]byte, 20), 55) })
+	d := zeroed(t, whole, name, "b")
 	before := d.Counters().Mutations
 	if _, err := Check(t.Context(), d, CheckOptions{Repair: true}); !errors.Is(err, ErrUncertain) || d.Counters().Mutations != before {
 		t.Fatalf("a repair gives %v after %d changes", err, d.Counters().Mutations-before)

@@ -32,6 +32,9 @@ type historian struct {
 	// recovered is the last Seq that this run inherited, and reclaimed the Seq at
 	// which an earlier run last committed a reclaim.
 	recovered, reclaimed Seq
+	// prefaced is the segment in which this run last wrote a preface. It belongs
+	// to the log's order latch.
+	prefaced SegmentID
 	// listing lets one caller at a time hold a footer in memory.
 	listing sync.Mutex
 }
@@ -94,9 +97,9 @@ func (h *History) Close() {
 }
 
 // list has two more doubts to settle for a revision from an earlier run. A power
-// cut may have lost it, so it has to be in the log. And that run's expiries are
-// known only because this one repeated them at its start, which it could not do
-// for a key that had been reclaimed or written again.
+// cut may have lost it, so the log has to reach it without a restart in between.
+// And that run's expiries and evictions are known only because this one repeated
+// them at its start, or because a key that was written again has a note.
 func (h *History) list(ctx context.Context) error {
 	s, after := h.store, h.span.After
 	s.listing.Lock()
@@ -109,11 +112,11 @@ func (h *History) list(ctx context.Context) error {
 	s.log.Ordered(func() { lately = s.vanished })
 	segments, wholeFrom := s.log.History(after)
 	earlierRun := after < s.log.RunStart()
-	if after > h.span.Through || after < max(wholeFrom, lately.forgotten, s.reclaimed) || len(segments) > historySegments {
+	if after > h.span.Through || after < max(wholeFrom, lately.forgotten) || len(segments) > historySegments {
 		return ErrNoHistory
 	}
 
-	w := historyWalk{History: h, space: id, complete: true, known: !earlierRun || after == s.reclaimed}
+	w := historyWalk{History: h, space: id, complete: true, known: !earlierRun || after == s.reclaimed || after == wholeFrom}
 	for _, segmentID := range segments {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -157,19 +160,23 @@ func (h *History) add(c pastChange) bool {
 type historyWalk struct {
 	*History
 	space segment.SpaceID
-	// known says that the span starts at a revision that was not lost.
-	known, complete bool
+	// known says that the span starts at a revision that was not lost, and reached
+	// that the walk has come to its start.
+	known, reached, complete bool
 	// rebinding is set during the bindings of a flush or swap of the namespace.
 	// Watchers were told the Seq of the last of them.
 	rebinding bool
 }
 
 func (w *historyWalk) visit(r *segment.Record, place segment.Place) bool {
-	w.known = w.known || r.Seq == w.span.After
+	if !w.reached && r.Seq >= w.span.After {
+		memo, _ := r.Memo()
+		w.reached, w.known = true, w.known || r.Seq == w.span.After || memo != segment.RunPreface
+	}
 	w.rebinding = r.Kind == segment.Bind && r.Notes&segment.Displaces != 0 && (w.rebinding || string(r.Key) == string(w.span.NS))
 	if w.rebinding && r.Seq >= w.span.After {
 		w.complete = false
-	} else if r.Kind != segment.Bind && r.Space == w.space && w.covers(r.Seq, r.Key) {
+	} else if r.Kind != segment.Bind && r.Space == w.space && r.Space != 0 && w.covers(r.Seq, r.Key) {
 		w.complete = w.take(r, place)
 	}
 	return w.complete
@@ -178,10 +185,12 @@ func (w *historyWalk) visit(r *segment.Record, place segment.Place) bool {
 // take reports false if the record's meaning for a watcher cannot be told.
 func (w *historyWalk) take(r *segment.Record, place segment.Place) bool {
 	c := pastChange{kind: r.Kind, key: r.Key, seq: r.Seq, deadlineMs: r.DeadlineMs, place: place}
-	switch {
-	case r.Notes&segment.AfterVanish != 0 && r.Seq <= w.store.recovered:
+	vanished := r.Notes&segment.AfterVanish != 0 && r.Seq <= w.store.recovered
+	if vanished && Type(r.Type) == TypeString && !w.removeJustBefore(r) {
 		return false
-	case r.Notes&segment.Displaces != 0:
+	}
+	switch {
+	case r.Notes&segment.Displaces != 0, vanished && Type(r.Type) != TypeString:
 		c.kind = segment.Delete
 	case Type(r.Type) != TypeString, r.Kind == segment.Retime, r.Notes&segment.Interim != 0:
 		return true
@@ -191,6 +200,16 @@ func (w *historyWalk) take(r *segment.Record, place segment.Place) bool {
 		c.blobBytes = r.Blob.Bytes
 	}
 	return w.add(c)
+}
+
+// removeJustBefore tells of a string that vanished at some time before r wrote it
+// again. It reports false if another change has that revision.
+func (w *historyWalk) removeJustBefore(r *segment.Record) bool {
+	seq := r.Seq - 1
+	if n := len(w.changes); n > 0 && w.changes[n-1].seq == seq {
+		return false
+	}
+	return seq == w.span.After || w.add(pastChange{kind: segment.Delete, key: r.Key, seq: seq})
 }
 
 // checkPatches refuses a patch whose result has changed since, for the log holds

@@ -19,13 +19,6 @@ func (tx *Tx) Delete(k Key) bool {
 func (tx *Tx) delete(at *slot, event Event) bool {
 	was := at.typ()
 	if was == TypeNone {
-		// A crash undoes an eviction that is not committed yet, and the key must
-		// not outlive the client's delete.
-		if at.space != nil && tx.store.unsavedEvictions.Load() {
-			r := segment.Record{Kind: segment.Delete, Space: at.space.id, Key: at.key.Name}
-			tx.append(&r)
-			at.shard.unrevised = r.Seq
-		}
 		return false
 	}
 	r := segment.Record{Kind: segment.Delete, Type: uint8(was), Space: at.space.id, Key: at.key.Name}

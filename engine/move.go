@@ -105,7 +105,9 @@ func (m *mover) evacuate(ids []SegmentID) error {
 				sp = spaces.byID(r.Space)
 			}
 			if sp != nil && r.Kind.OfValue() && !known.Has(place) && batch.add(sp, r, s.opts.Hash(r.Key), place) {
-				batch.drain(m.examine)
+				if err = m.examineBatch(&batch); err != nil {
+					return false
+				}
 			}
 			if seen++; m.bytes >= stepBytes {
 				err = m.copyPlanned()
@@ -114,11 +116,22 @@ func (m *mover) evacuate(ids []SegmentID) error {
 			}
 			return err == nil
 		})
-		if batch.drain(m.examine); err != nil || walkErr != nil {
+		if err != nil || walkErr != nil {
 			return errors.Join(err, walkErr)
+		}
+		if err := m.examineBatch(&batch); err != nil {
+			return err
 		}
 	}
 	return m.interrupted()
+}
+
+func (m *mover) examineBatch(batch *footerBatch) error {
+	if m.evict {
+		return m.evictBatch(batch)
+	}
+	batch.drain(m.examine)
+	return nil
 }
 
 // examine plans a copy of one record, if it is live.
@@ -128,7 +141,7 @@ func (m *mover) examine(e *footerEntry) {
 	var at slot
 	e.locate(m.store, &at)
 	sources := m.liveRecords(&at, e)
-	if sources != nil && !m.evict && at.entry.DeadlineMs() == 0 {
+	if sources != nil && at.entry.DeadlineMs() == 0 {
 		m.plan(&e.record, sources)
 		sources = nil
 	}
@@ -137,8 +150,8 @@ func (m *mover) examine(e *footerEntry) {
 	}
 }
 
-// examineClosely is examine for a key that may have to expire or be evicted
-// instead, which takes a transaction.
+// examineClosely is examine for a key that may have to expire instead, which
+// takes a transaction.
 func (m *mover) examineClosely(e *footerEntry) {
 	s := m.store
 	tx, err := m.session.enter(s.shardOf(e.hash).alone(), nil)
@@ -153,15 +166,8 @@ func (m *mover) examineClosely(e *footerEntry) {
 	case sources == nil:
 	case tx.expired(at.entry):
 		tx.expire(&at)
-	case !m.evict || at.space.name == System:
-		m.plan(&e.record, sources)
-	case at.entry.Used() && s.sparedBytes < s.log.LogBytes.Load()/sparedShare+s.opts.SegmentBytes/2:
-		s.sparedBytes += m.plan(&e.record, sources)
 	default:
-		s.unsavedEvictions.Store(true)
-		tx.vanish(&at, EventEvicted)
-		at.shard.evicted++
-		m.evicted++
+		m.plan(&e.record, sources)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"kvsidecar/engine/bell"
 	"kvsidecar/engine/internal/log"
-	"kvsidecar/engine/internal/manifest"
 	"kvsidecar/engine/internal/segment"
 )
 
@@ -72,8 +71,6 @@ type reclaimer struct {
 	copyingBytes atomic.Int64
 	pacer
 	brake
-	// unsavedEvictions is set from an eviction until the commit that makes it last.
-	unsavedEvictions atomic.Bool
 
 	foldMu sync.Mutex
 	folds  []foldRequest
@@ -160,17 +157,15 @@ func (s *Store) commit(emptied []SegmentID) (freedBytes int64, err error) {
 	// In this order, the deaths that are saved include all that the emptied
 	// segments' records caused, and those of all records of these blobs.
 	corpses := s.blobs.Dead()
+	s.log.BeforeBurial()
 	s.buryAll()
 	s.reclaims.Add(1)
 	s.log.Retire(emptied)
 	var files int
 	err = s.whileCommitting(func() (err error) {
-		freedBytes, files, err = s.log.Checkpoint(func() manifest.Catalog { return s.catalog.Load().snapshot() })
+		freedBytes, files, err = s.log.Checkpoint(s.describe)
 		return err
 	})
-	if err == nil {
-		s.unsavedEvictions.Store(false)
-	}
 	for i := 0; i < len(corpses) && err == nil; i++ {
 		var bytes int64
 		if bytes, err = s.blobs.Remove(corpses[i]); bytes > 0 {

@@ -46,7 +46,11 @@ func (s *Store) recover() error {
 	}
 	found.Start(s.opts.Clock().UnixMicro())
 	s.recovered, s.reclaimed = s.log.Committed(), found.Catalog.Seq
-	return nil
+	var evicted []Seq
+	for _, lane := range r.lanes {
+		evicted = append(evicted, lane.evicted...)
+	}
+	return s.evictAgain(evicted)
 }
 
 func (s *Store) logChanged() {

@@ -21,6 +21,8 @@ type replayLane struct {
 	batch  footerBatch
 	recent *space
 	err    error
+	// evicted are the revisions of keys whose eviction the manifest lacks.
+	evicted []Seq
 
 	changes []pendingChange
 	vacant  []pendingKey
@@ -66,6 +68,10 @@ func (l *replayLane) Visit(record *segment.Record, place segment.Place) {
 		}
 	case record.Kind.OfValue():
 		l.store.log.WriteOff([]segment.Place{place})
+	default:
+		if memo, contents := record.Memo(); memo == segment.Evictions && record.Seq > l.boundAt {
+			l.evicted = segment.ReadSeqs(l.evicted, contents)
+		}
 	}
 }
 

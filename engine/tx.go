@@ -149,7 +149,9 @@ func (tx *Tx) startWriting() {
 	if !tx.wrote {
 		tx.wrote = true
 		tx.takeOrder()
-		tx.store.log.StartGroup()
+		if tx.store.log.StartGroup(); tx.store.prefaced != tx.store.log.TailID() {
+			tx.appendPreface()
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"encoding/binary"
 
+	"kvsidecar/engine/internal/manifest"
 	"kvsidecar/engine/internal/segment"
 	"kvsidecar/engine/internal/varint"
 )
@@ -14,13 +15,15 @@ const (
 )
 
 // vanished remembers the strings that expired or were evicted lately. The log
-// does not show those, and History has to. It belongs to the log's order latch.
+// does not name those, and History has to. It belongs to the log's order latch.
 type vanished struct {
 	// The lists are only ever appended to or replaced, so a copy of them can be
 	// read without the latch.
 	lists [2]vanishedList // The older one first.
 	// forgotten is the newest Seq that the lists no longer have.
 	forgotten Seq
+	// newest is the Seq at which the last string vanished.
+	newest Seq
 
 	// recent has a bit for each key that vanished since the last reclaim began
 	// to commit, and committing for those that it has yet to make durable.
@@ -38,6 +41,7 @@ func (v *vanished) add(seq Seq, at *slot) {
 	}
 	word, bit := vanishedBit(&at.key)
 	v.recent[word] |= bit
+	v.newest = seq
 
 	name, list := at.key.Name, &v.lists[1]
 	if len(name) > vanishedListBytes {
@@ -89,8 +93,13 @@ func (tx *Tx) noteFor(at *slot, r *segment.Record) segment.Notes {
 	return 0
 }
 
-// whileCommitting runs reclaim's commit. After a restart History reaches back
-// no further than that, so what vanished before it needs no more notes.
+// describe gives the store's part of a commit. A later run will not find the
+// strings that have vanished by now, so its History starts after them.
+func (s *Store) describe() manifest.State {
+	return manifest.State{Catalog: s.catalog.Load().snapshot(), HistoryFrom: s.vanished.newest}
+}
+
+// whileCommitting runs reclaim's commit. What vanished before it needs no more notes.
 func (s *Store) whileCommitting(commit func() error) error {
 	v := &s.vanished
 	s.log.Ordered(func() {

@@ -70,22 +70,40 @@ func TestReclaimNeitherSpreadsNorHidesDamage(t *testing.T) {
 	}
 }
 
-func TestDeleteOutlastsAnEvictionThatACrashUndoes(t *testing.T) {
-	r := newRig(t, fork.Limits{}, engine.Options{Manual: true})
-	r.fill(0, 10)
-	r.check(r.store.Seal())
-	r.disk.SetHook(func(call simdisk.Call) error {
-		if call.Op == simdisk.OpWrite && call.Name == "manifest" {
-			return errors.ErrUnsupported
-		}
-		return nil
-	})
-	result, err := r.store.Reclaim(t.Context(), engine.Job{Segments: []engine.SegmentID{r.store.Survey().Segments[0].ID}, Evict: true})
-	if err == nil || result.EvictedKeys != 10 {
-		t.Fatalf("%+v, %v", result, err)
-	}
-	if r.remove(0, 1); r.crash().get(0) != nil {
-		t.Error("the deleted key is back")
+// Each client finds the evicted keys missing, and so logs nothing of its own.
+func TestAKillTakesBackNoEviction(t *testing.T) {
+	for name, client := range map[string]func(*rig){
+		"GET":      func(r *rig) { r.get(0) },
+		"GETDEL":   func(r *rig) { r.get(0); r.remove(0, 1) },
+		"FLUSHALL": (*rig).flushAll,
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, fork.Limits{}, engine.Options{Manual: true})
+			r.fill(0, 10)
+			r.check(r.store.Seal())
+			var left *simdisk.Disk
+			r.disk.SetHook(func(call simdisk.Call) error {
+				if call.Op == simdisk.OpWrite && call.Name == "manifest" {
+					client(r)
+					left = r.disk.Restart()
+				}
+				return nil
+			})
+			result, err := r.store.Reclaim(t.Context(), engine.Job{Segments: []engine.SegmentID{r.store.Survey().Segments[0].ID}, Evict: true})
+			if err == nil || result.EvictedKeys != 10 {
+				t.Fatalf("%+v, %v", result, err)
+			}
+			r = r.on(left)
+			r.set(1)
+			for range 2 {
+				if keys := r.store.Stats().Keys; keys != 1 || r.get(1) == nil {
+					t.Fatalf("%d keys are there instead of the one that was written again", keys)
+				}
+				_, err = r.store.Reclaim(t.Context(), engine.Job{})
+				r.check(err)
+				r = r.crash()
+			}
+		})
 	}
 }
 

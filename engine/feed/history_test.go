@@ -59,15 +59,58 @@ func TestResumeSpansAnExpiry(t *testing.T) {
 	r.watch(since(first, "slow")).expect("del slow", "ready")
 }
 
-func TestResumeResetsWhenAnExpiryCannotBeTold(t *testing.T) {
+func TestResumeAcrossARestartTellsOfAnExpiryThatWasWrittenOver(t *testing.T) {
 	r := start(t, feed.Options{})
-	first := r.run("set lock a 5")
+	first := r.run("set lock a 5", "set queue b 5")
 	r.pass(6)
-	r.run("collection lock")
-	r.watch(since(first, "lock")).expect("del lock", "ready")
-	r.restart()
-	r.watch(since(first, "lock")).expect("reset", "del lock", "ready")
+	r.run("collection queue")
+	r.run("set lock c")
+	for range 2 {
+		r.watch(since(first, "queue")).expect("del queue", "ready")
+		r.watch(since(first, "lock")).expect("del lock", "set lock c", "ready")
+		r.restart()
+	}
+}
 
+func TestResumeAcrossARestartFromAnExpiry(t *testing.T) {
+	r := start(t, feed.Options{})
+	r.run("set lock a 5")
+	s := r.watch(keys("lock")).expect("set lock a", "ready")
+	r.pass(6)
+	s.expect("del lock")
+	r.run("set k v")
+	r.restart()
+	r.watch(since(s.reached, "k")).expect("set k v", "ready")
+}
+
+func TestResumeAcrossARestartAndAReclaimOfOlderSegments(t *testing.T) {
+	r := start(t, feed.Options{})
+	r.run("set k 1")
+	r.must(r.store.Seal())
+	seen := r.run("set k 2")
+	r.run("set k 3")
+	picked := 0
+	r.reclaim(func() bool { picked++; return picked == 1 })
+	r.restart()
+	r.watch(since(seen, "k")).expect("set k 3", "ready")
+}
+
+func TestResumeTellsOfAnEvictionThatWasNeverCommitted(t *testing.T) {
+	r := start(t, feed.Options{})
+	seen := r.run("set k v")
+	r.must(r.store.Seal())
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	result, _ := r.store.Reclaim(cancelled, engine.Job{Segments: []engine.SegmentID{r.store.Survey().Segments[0].ID}, Evict: true})
+	if result.EvictedKeys != 1 {
+		t.Fatalf("%+v", result)
+	}
+	r.reopen(r.disk.Restart())
+	r.watch(since(seen, "k")).expect("del k", "ready")
+}
+
+func TestResumeResetsWhenAnExpiryIsForgotten(t *testing.T) {
+	r := start(t, feed.Options{})
 	second := r.run("set lease a 5")
 	for i := range 40 {
 		r.run(fmt.Sprint("set ", strings.Repeat("k", 64<<10), i, " v 50"))

@@ -88,7 +88,7 @@ func (c *catchUp) sendPrefixState() error {
 // fill makes one pass over the matching keys.
 func (c *catchUp) fill(w *window) error {
 	walk := walk{ns: c.ns, prefix: []byte(c.names[0])}
-	for ; !walk.done; latch.Yield() {
+	for !walk.done {
 		if len(walk.prefix) > 0 {
 			select {
 			case <-c.store().Order(c.ns):
@@ -113,6 +113,9 @@ func (c *catchUp) fill(w *window) error {
 		}
 		if w.sizeBytes() > limitBytes {
 			w.narrow()
+		}
+		if !walk.done {
+			latch.Yield()
 		}
 	}
 	return nil

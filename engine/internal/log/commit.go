@@ -35,7 +35,8 @@ type committer struct {
 	manifestInherited int64
 	lastSurvivors     segment.ID
 	historyFrom       segment.Seq
-	hinted            int // Files with hints.
+	buriedBelow       segment.ID // The deaths that earlier segments caused are all buried.
+	hinted            int        // Files with hints.
 }
 
 func (l *Log) resume(contents *manifest.Contents, fileBytes int64) {
@@ -115,11 +116,11 @@ func (l *Log) Retire(ids []segment.ID) {
 // Checkpoint makes reclaim's work so far permanent: new segments join the store,
 // deaths are saved, and retired segments are removed. If it fails, a crash finds
 // the store as it was or as it should be, and the next Checkpoint catches up.
-// catalog is called under the order latch.
-func (l *Log) Checkpoint(catalog func() manifest.Catalog) (freedBytes int64, freedFiles int, err error) {
+// describe is called under the order latch, for the Catalog and a floor to HistoryFrom.
+func (l *Log) Checkpoint(describe func() manifest.State) (freedBytes int64, freedFiles int, err error) {
 	l.commitMu.Lock()
 	defer l.commitMu.Unlock()
-	state, unsaved, retired := l.capture(catalog)
+	state, unsaved, retired := l.capture(describe)
 	deaths := manifest.Deaths{}
 	for id, offsets := range unsaved {
 		deaths[id] = []manifest.Run{manifest.NewRun(offsets)}
@@ -156,16 +157,16 @@ func (l *Log) Checkpoint(catalog func() manifest.Catalog) (freedBytes int64, fre
 	return freedBytes, freedFiles, nil
 }
 
-func (l *Log) capture(catalog func() manifest.Catalog) (state manifest.State, unsaved map[segment.ID][]uint32, retired []*file) {
+func (l *Log) capture(describe func() manifest.State) (state manifest.State, unsaved map[segment.ID][]uint32, retired []*file) {
 	l.buryMu.Lock()
 	defer l.buryMu.Unlock()
 	l.order.Lock()
 	defer l.order.Unlock()
-	state.Catalog = catalog()
+	state = describe()
 	state.Seq = l.seq
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	state.Tail, state.LastSurvivors, state.HistoryFrom = l.tailID, l.lastSurvivors, l.historyFrom
+	state.Tail, state.LastSurvivors, state.HistoryFrom = l.tailID, l.lastSurvivors, max(state.HistoryFrom, l.historyFrom)
 	unsaved = map[segment.ID][]uint32{}
 	for _, f := range l.sortedFiles() {
 		if len(f.unsaved) > 0 {
@@ -174,7 +175,7 @@ func (l *Log) capture(catalog func() manifest.Catalog) (state manifest.State, un
 		if f.retired {
 			retired = append(retired, f)
 		} else if f.id != l.tailID {
-			state.Segments = append(state.Segments, f.id)
+			state.Segments, state.Reaches = append(state.Segments, f.id), append(state.Reaches, l.reachLocked(f))
 		}
 	}
 	return state, unsaved, retired

@@ -108,10 +108,11 @@ type file struct {
 
 	allocatedBytes int64
 	inheritedBytes int64
-	// sealed files have a footer, and only then are the next three final.
+	// sealed files have a footer, and only then are the next four final.
 	sealed            bool
 	bytes, valueBytes int64
 	newest            segment.Seq
+	reach             segment.Reach
 	deadBytes         int64
 	// unsaved are the offsets of dead records that the manifest lacks.
 	unsaved []uint32

@@ -105,7 +105,7 @@ func (r *Recovery) replaySegment(s *sealedRead, dead []uint64, visitors []Visito
 	sums, err := replayFooter(footer, dead, visitors[0])
 	others.Wait()
 	f := s.file
-	f.sealed, f.bytes, f.newest = s.intact, s.bytes, sums.newest
+	f.sealed, f.bytes, f.newest, f.reach = s.intact, s.bytes, sums.newest, sums.reach
 	f.valueBytes, f.deadBytes = sums.valueBytes, f.deadBytes+sums.deadBytes
 	r.Log.seq = max(r.Log.seq, f.newest)
 	return err
@@ -113,13 +113,14 @@ func (r *Recovery) replaySegment(s *sealedRead, dead []uint64, visitors []Visito
 
 type footerSums struct {
 	newest                segment.Seq
+	reach                 segment.Reach
 	valueBytes, deadBytes int64
 }
 
 func replayFooter(footer segment.Footer, dead []uint64, v Visitor) (sums footerSums, err error) {
 	defer v.Flush()
 	err = footer.Walk(func(record *segment.Record, place segment.Place) bool {
-		sums.newest = max(sums.newest, record.Seq)
+		sums.newest, sums.reach = max(sums.newest, record.Seq), sums.reach|record.Reach()
 		if record.Kind.OfValue() {
 			sums.valueBytes += int64(place.Bytes)
 		}

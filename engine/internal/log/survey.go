@@ -87,3 +87,21 @@ func (l *Log) History(since segment.Seq) (ids []segment.ID, wholeFrom segment.Se
 	}
 	return ids, l.historyFrom
 }
+
+// TailID needs the order latch.
+func (l *Log) TailID() segment.ID { return l.tailID }
+
+// BeforeBurial announces that every death so far is about to be buried.
+func (l *Log) BeforeBurial() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.buriedBelow = l.tailID
+}
+
+// reachLocked is what the manifest says of a segment, in case it is lost.
+func (l *Log) reachLocked(f *file) segment.Reach {
+	if f.sealed && (f.id.Survivors() || f.id < l.buriedBelow) {
+		return f.reach
+	}
+	return segment.ReachesAll
+}

@@ -254,5 +254,5 @@ func (l *Log) seal(p *part) error {
 
 func (f *file) markSealed(b *segment.Builder, bytes int64) {
 	f.sealed, f.bytes, f.allocatedBytes = true, bytes, WholePages(bytes)
-	f.valueBytes, f.newest = b.ValueBytes, b.Newest
+	f.valueBytes, f.newest, f.reach = b.ValueBytes, b.Newest, b.Reach
 }

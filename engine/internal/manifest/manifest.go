@@ -38,11 +38,13 @@ type State struct {
 	// to the store without being listed.
 	Segments []segment.ID
 	Tail     segment.ID
+	// Reaches has an element for each of Segments.
+	Reaches []segment.Reach
 	// LastSurvivors is the highest ID that reclaim has used.
 	LastSurvivors segment.ID
 	// Durable is how far the log had been synced.
 	Durable segment.Position
-	// HistoryFrom is the newest Seq that clients wrote to a segment now gone.
+	// HistoryFrom is the newest Seq of a change that the log no longer shows.
 	HistoryFrom segment.Seq
 }
 
@@ -108,15 +110,12 @@ func Encode(s *State, deaths Deaths) []byte {
 		}
 	}
 	put(segment.Version, uint64(s.Seq), uint64(s.LastSpace), uint64(s.Tail), uint64(s.LastSurvivors), uint64(s.Durable), uint64(s.HistoryFrom))
-	put(uint64(len(s.Spaces)))
-	for _, name := range slices.Sorted(maps.Keys(s.Spaces)) {
-		put(uint64(s.Spaces[name]), uint64(len(name)))
-		dst = append(dst, name...)
-	}
+	dst = AppendSpaces(dst, s.Spaces)
 	put(uint64(len(s.Segments)))
 	last := segment.ID(0)
-	for _, id := range s.Segments {
+	for i, id := range s.Segments {
 		put(uint64(id - last))
+		dst = append(dst, byte(s.Reaches[i]))
 		last = id
 	}
 	for _, id := range slices.Sorted(maps.Keys(deaths)) {
@@ -128,6 +127,28 @@ func Encode(s *State, deaths Deaths) []byte {
 	binary.LittleEndian.PutUint32(dst[4:], uint32(len(dst)-frameBytes))
 	binary.LittleEndian.PutUint32(dst, crc32.Checksum(dst[4:], castagnoli))
 	return dst
+}
+
+// SpaceOverheadBytes is about what AppendSpaces takes for a namespace, beside its name.
+const SpaceOverheadBytes = 8
+
+// AppendSpaces encodes what each namespace means.
+func AppendSpaces(dst []byte, spaces map[string]segment.SpaceID) []byte {
+	dst = binary.AppendUvarint(dst, uint64(len(spaces)))
+	for _, name := range slices.Sorted(maps.Keys(spaces)) {
+		dst = varint.AppendBytes(binary.AppendUvarint(dst, uint64(spaces[name])), []byte(name))
+	}
+	return dst
+}
+
+// ReadSpaces is the inverse of AppendSpaces.
+func ReadSpaces(c *varint.Reader) map[string]segment.SpaceID {
+	spaces := map[string]segment.SpaceID{}
+	for n := c.Count(); n > 0 && c.OK(); n-- {
+		id := segment.SpaceID(c.Uint())
+		spaces[string(c.Bytes())] = id
+	}
+	return spaces
 }
 
 // Contents is a decoded manifest. Its runs alias the file's bytes.
@@ -164,14 +185,10 @@ func (m *Contents) readEntry(payload []byte) error {
 	m.Seq, m.LastSpace = segment.Seq(c.Uint()), segment.SpaceID(c.Uint())
 	m.Tail, m.LastSurvivors = segment.ID(c.Length()), segment.ID(c.Length())
 	m.Durable, m.HistoryFrom = segment.Position(c.Uint()), segment.Seq(c.Uint())
-	m.Spaces, m.Segments = map[string]segment.SpaceID{}, nil
-	for n := c.Length(); n > 0 && c.OK(); n-- {
-		id := segment.SpaceID(c.Uint())
-		m.Spaces[string(c.Bytes())] = id
-	}
+	m.Spaces, m.Segments, m.Reaches = ReadSpaces(&c), nil, nil
 	for n, id := c.Length(), segment.ID(0); n > 0 && c.OK(); n-- {
 		id += segment.ID(c.Length())
-		m.Segments = append(m.Segments, id)
+		m.Segments, m.Reaches = append(m.Segments, id), append(m.Reaches, segment.Reach(c.Byte()))
 	}
 	for c.More() {
 		id := segment.ID(c.Length())

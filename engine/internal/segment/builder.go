@@ -21,6 +21,7 @@ type Builder struct {
 	ValueBytes int64
 	// Newest is the highest Seq so far.
 	Newest Seq
+	Reach  Reach
 }
 
 // NewBuilder starts an empty segment, with room for a footer of footerBytes.
@@ -74,7 +75,7 @@ func (b *Builder) note(r *Record, head []byte, size int) Place {
 	}
 	place := Place{b.id, b.offset, uint32(size)}
 	b.offset = place.End()
-	b.Newest = max(b.Newest, r.Seq)
+	b.Newest, b.Reach = max(b.Newest, r.Seq), b.Reach|r.Reach()
 	if r.Kind.OfValue() {
 		b.ValueBytes += int64(size)
 	}
