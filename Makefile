@@ -63,7 +63,7 @@ bench-fork: build
 SOAK ?= 20m
 .PHONY: soak
 soak:
-	KV_SIM_TIME=$(SOAK) go test ./fork/simulation -run '^TestSimulation$$' -count 1 -timeout 0 -v
+	KV_SIM_TIME=$(SOAK) go test ./cmd/kvsidecar/simulation -run '^TestSimulation$$' -count 1 -timeout 0 -v
 
 .PHONY: test-apps bench-bullmq
 

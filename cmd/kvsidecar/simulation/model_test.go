@@ -28,8 +28,6 @@ type entry struct {
 	engine.Info
 	meta     string
 	elements []element
-	// evicted keys are gone, but a crash may bring them back as they were.
-	evicted bool
 }
 
 func passed(deadlineMs, nowMs int64) bool { return deadlineMs != 0 && deadlineMs < nowMs }
@@ -37,7 +35,7 @@ func passed(deadlineMs, nowMs int64) bool { return deadlineMs != 0 && deadlineMs
 // at is the entry as time has left it; the zero entry if it has expired.
 func (e entry) at(nowMs int64) entry {
 	left := slices.DeleteFunc(slices.Clone(e.elements), func(el element) bool { return passed(el.deadlineMs, nowMs) })
-	if e.evicted || passed(e.DeadlineMs, nowMs) || len(left) == 0 {
+	if passed(e.DeadlineMs, nowMs) || len(left) == 0 {
 		return entry{}
 	}
 	e.elements = left
@@ -63,7 +61,7 @@ type state map[name]entry
 func (s state) put(n name, e entry) {
 	if e.Exists() {
 		s[n] = e
-	} else if !s[n].evicted {
+	} else {
 		delete(s, n)
 	}
 }
@@ -77,9 +75,7 @@ func (s state) differences(got state, nowMs int64) (lines []string) {
 	both := maps.Clone(s)
 	maps.Copy(both, got)
 	for _, n := range both.names() {
-		want := s[n]
-		want.evicted = want.evicted && !got[n].Exists()
-		if want = want.at(nowMs); !want.equal(got[n]) {
+		if want := s[n].at(nowMs); !want.equal(got[n]) {
 			lines = append(lines, fmt.Sprintf("  %q in %q holds %v\n    instead of %v", n.key, n.ns, got[n], want))
 		}
 	}

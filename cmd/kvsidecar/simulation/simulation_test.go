@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -29,9 +30,11 @@ func configFor(seed uint64) config {
 	if random.IntN(4) == 0 {
 		c.limits.Fsync = engine.FsyncAlways
 	}
-	if random.IntN(4) == 0 {
-		c.fork.MaxDiskBytes = (8 + random.Int64N(8)) * segmentBytes
-		c.fork.WhenFull = []fork.WhenFull{fork.Refuse, fork.Evict}[random.IntN(2)]
+	switch random.IntN(8) {
+	case 0:
+		c.fork.MaxDiskBytes, c.fork.WhenFull = (8+random.Int64N(8))*segmentBytes, fork.Refuse
+	case 1, 2:
+		c.fork.MaxDiskBytes, c.fork.WhenFull, c.keys = (8+random.Int64N(4))*segmentBytes, fork.Evict, 64
 	}
 	return c
 }
@@ -39,17 +42,25 @@ func configFor(seed uint64) config {
 // step does one thing that a healthy machine might.
 func (w *world) step() {
 	switch roll := w.random.IntN(100); {
-	case roll < 76:
+	case roll < 64:
 		w.writeAtRandom()
+	case roll < 70:
+		w.script()
+	case roll < 75:
+		w.listen()
+	case roll < 76:
+		w.reconnect()
 	case roll < 82:
 		w.jumpClock()
 	case roll < 87:
 		w.sync()
 	case roll < 95:
 		w.reclaim()
+		w.reconnect()
 	case roll < 97:
 		w.driver.RequestFullPass()
 		w.reclaim()
+		w.reconnect()
 	default:
 		w.audit()
 	}
@@ -86,6 +97,7 @@ func (w *world) branch(image *simdisk.Disk, floor int, seed uint64) {
 	child := &world{config: w.config, random: rand.New(rand.NewPCG(seed, 1)), allDeadlines: slices.Clone(w.allDeadlines)}
 	child.nowMs.Store(w.nowMs.Load())
 	child.states, child.process = slices.Clone(w.states), new(process)
+	child.watchers = cloneWatchers(w.watchers)
 	child.resume(image, floor)
 	child.synced = child.acknowledged
 	if child.oneIn(3) {
@@ -95,16 +107,16 @@ func (w *world) branch(image *simdisk.Disk, floor int, seed uint64) {
 		child.crash()
 	}
 	child.kill()
-	w.recoveries += child.recoveries
+	w.add(child.tally)
 }
 
-// reclaimBesideClients lets clients change keys that a job has read but not yet
-// copied, and forks there.
+// reclaimBesideClients lets clients see and change keys that a job has read but
+// not yet copied, or evicted but not yet committed, and forks there.
 func (w *world) reclaimBesideClients() {
 	inside := false
 	w.disk.SetHook(func(call simdisk.Call) error {
 		copying := isSurvivors(call.Name) && (call.Op == simdisk.OpWrite || call.Op == simdisk.OpSync)
-		if inside || !copying {
+		if !copying || inside {
 			return nil
 		}
 		inside = true
@@ -113,14 +125,39 @@ func (w *world) reclaimBesideClients() {
 		for range w.random.IntN(4) {
 			w.writeAtRandom()
 		}
-		if w.oneIn(4) {
+		if w.oneIn(8) {
+			w.write(w.flushOrSwap)
+		}
+		if w.listen(); w.oneIn(4) {
 			w.branch(w.disk.Fork(), w.synced, w.random.Uint64())
 		}
 		return nil
 	})
-	w.driver.RequestFullPass()
-	w.reclaim()
+	if w.fork.WhenFull == fork.Evict && w.oneIn(2) {
+		w.evict(context.Background())
+	} else {
+		w.driver.RequestFullPass()
+		w.reclaim()
+	}
 	w.disk.SetHook(nil)
+}
+
+// evict runs a job of eviction on some segment, whether or not the store is full.
+func (w *world) evict(ctx context.Context) {
+	if segments := w.store.Survey().Segments; len(segments) > 0 {
+		job := engine.Job{Segments: []engine.SegmentID{segments[w.random.IntN(len(segments))].ID}, Evict: true}
+		if _, err := w.store.Reclaim(ctx, job); ctx.Err() == nil {
+			w.tolerate("evict", err)
+		}
+	}
+}
+
+// abandonEviction leaves keys evicted by a job that never commits.
+func (w *world) abandonEviction() {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	w.evict(ctx)
+	w.audit()
 }
 
 // failCall makes the disk's nth call from now return err.
@@ -169,6 +206,8 @@ func (w *world) heal() {
 func (w *world) live() {
 	for range stepsPerSeed {
 		switch roll := w.random.IntN(100); {
+		case roll < 3 && w.fork.WhenFull == fork.Evict:
+			w.abandonEviction()
 		case roll < 82:
 			w.step()
 		case roll < 85:
@@ -233,7 +272,7 @@ func TestASeedReplays(t *testing.T) {
 	var outcomes [2]string
 	for i := range outcomes {
 		w, err := attempt(7, configFor(7), (*world).live)
-		outcomes[i] = fmt.Sprint(w.recoveries, len(w.states), w.random.Uint64(), err)
+		outcomes[i] = fmt.Sprint(w.tally, len(w.states), w.random.Uint64(), err)
 	}
 	if outcomes[0] != outcomes[1] {
 		t.Errorf("first %s, then %s", outcomes[0], outcomes[1])
@@ -256,13 +295,14 @@ func TestSimulation(t *testing.T) {
 		}
 		count, deadline = 1, time.Time{}
 	}
-	recoveries, seed := 0, first
+	total, seed := tally{}, first
 	for ; seed < first+count || time.Now().Before(deadline); seed++ {
 		w, err := attempt(seed, configFor(seed), (*world).live)
 		if err != nil {
 			t.Fatalf("%v\nKV_SIM_SEED=%d runs this again", err, seed)
 		}
-		recoveries += w.recoveries
+		total.add(w.tally)
 	}
-	t.Logf("%d crashes, kills and forks recovered, over %d seeds from %d", recoveries, seed-first, first)
+	t.Logf("over %d seeds from %d: %d crashes, kills and forks recovered, %d scripts, %d keys evicted, %d watches resumed and %d of those reset",
+		seed-first, first, total.recoveries, total.scripts, total.evictions, total.resumes, total.resets)
 }

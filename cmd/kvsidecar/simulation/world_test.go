@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -15,6 +14,7 @@ import (
 	"kvsidecar/engine"
 	"kvsidecar/engine/disk"
 	"kvsidecar/engine/disk/simdisk"
+	"kvsidecar/engine/feed"
 	"kvsidecar/fork"
 )
 
@@ -53,10 +53,20 @@ type world struct {
 	// allDeadlines are those ever set, which the clock never goes back across:
 	// expiry is not logged, so that would rightly undo it.
 	allDeadlines []int64
-	// recoveries counts the crashed disks opened and checked.
-	recoveries int
+	watchers     []*watcher
+	tally
 
 	*process
+}
+
+// tally counts what has been checked.
+type tally struct {
+	// recoveries are the crashed disks opened, and resets a part of resumes.
+	recoveries, resumes, resets, scripts, evictions int
+}
+
+func (t *tally) add(more tally) {
+	*t = tally{t.recoveries + more.recoveries, t.resumes + more.resumes, t.resets + more.resets, t.scripts + more.scripts, t.evictions + more.evictions}
 }
 
 // process is one run of the store.
@@ -64,23 +74,32 @@ type process struct {
 	disk    *simdisk.Disk
 	store   *engine.Store
 	driver  *fork.Driver
+	feed    *feed.Feed
+	server  *respServer
 	session *engine.Session
 	woken   chan struct{}
 	// faulty says that a call has been failed on purpose, so errors are expected.
 	faulty, readsFail atomic.Bool
-	// seen is the last sequence number that a reply waited for.
-	seen engine.Seq
 	// doomed says that the store has asked to be restarted.
 	doomed atomic.Bool
 
-	mu       sync.Mutex
-	evicted  []name
+	mu sync.Mutex
+	// evicted has the keys of each transaction that evicted some.
+	evicted  [][]name
+	changes  []change
+	newest   engine.Seq
 	troubles []error
+}
+
+// change is a client's write to one key.
+type change struct {
+	name     name
+	revision engine.Seq
 }
 
 // attempt runs fn in a new world and returns the violation, if there is one.
 func attempt(seed uint64, c config, fn func(*world)) (w *world, err error) {
-	w = &world{config: c, random: rand.New(rand.NewPCG(seed, 1)), history: history{states: []state{{}}}}
+	w = &world{config: c, random: rand.New(rand.NewPCG(seed, 1)), history: history{states: []state{{}}}, watchers: newWatchers()}
 	w.nowMs.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli())
 	defer func() {
 		switch cause := recover().(type) {
@@ -101,8 +120,19 @@ func (w *world) clock() time.Time { return time.UnixMilli(w.nowMs.Load()) }
 
 func (w *world) oneIn(n int) bool { return w.random.IntN(n) == 0 }
 
+func newBell() (woken chan struct{}, wake func()) {
+	woken = make(chan struct{}, 1)
+	return woken, func() {
+		select {
+		case woken <- struct{}{}:
+		default:
+		}
+	}
+}
+
 func (w *world) open(d *simdisk.Disk) (*process, error) {
-	p := &process{disk: d, woken: make(chan struct{}, 1)}
+	woken, wake := newBell()
+	p := &process{disk: d, woken: woken}
 	var dir disk.Dir = d
 	if w.wrap != nil {
 		dir = w.wrap(d)
@@ -120,12 +150,7 @@ func (w *world) open(d *simdisk.Disk) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.session = p.store.NewSession(func() {
-		select {
-		case p.woken <- struct{}{}:
-		default:
-		}
-	})
+	p.session, p.feed = p.store.NewSession(wake), feed.New(p.store, feed.Options{})
 	p.store.Observe(p.observer())
 	p.driver, err = fork.New(p.store, fork.Options{Limits: w.fork, Dir: dir, Clock: w.clock, Trouble: trouble})
 	return p, err
@@ -139,32 +164,57 @@ func (w *world) start(d *simdisk.Disk) *process {
 	return p
 }
 
-// observer notes evictions, and checks the order that watchers rely on.
+// observer notes changes and evictions, and checks the order that watchers rely on.
 func (p *process) observer() func([]engine.Effect) {
-	var last engine.Seq
 	return func(effects []engine.Effect) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
+		var evicted []name
 		for _, e := range effects {
-			if e.Event == engine.EventEvicted {
-				p.evicted = append(p.evicted, name{e.NS, string(e.Key)})
+			switch n := (name{e.NS, string(e.Key)}); {
+			case e.Kind == engine.Announced, e.Kind == engine.FlushedAll:
+				continue
+			case e.Seq < p.newest:
+				p.troubles = append(p.troubles, fmt.Errorf("effect %d came after %d", e.Seq, p.newest))
+			case e.Event == engine.EventEvicted:
+				evicted = append(evicted, n)
+			default:
+				p.changes = append(p.changes, change{n, e.Revision})
 			}
-			if e.Kind == engine.Changed || e.Kind == engine.Removed || e.Kind == engine.Retimed {
-				if e.Seq < last {
-					p.troubles = append(p.troubles, fmt.Errorf("effect %d came after %d", e.Seq, last))
-				}
-				last = e.Seq
-			}
+			p.newest = e.Seq
+		}
+		if evicted != nil {
+			p.evicted = append(p.evicted, evicted)
 		}
 	}
 }
 
+func (p *process) takeChanges() (changes []change) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	changes, p.changes = p.changes, nil
+	return changes
+}
+
+func (p *process) newestEffect() engine.Seq {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.newest
+}
+
 // kill ends the process with no chance to write, and returns its disk.
-func (p *process) kill() *simdisk.Disk {
-	p.faulty.Store(true)
-	left := p.disk.Restart()
-	p.session.Close()
-	_ = p.store.Close() // Its disk is gone.
+func (w *world) kill() *simdisk.Disk {
+	w.faulty.Store(true)
+	left := w.disk.Restart()
+	for _, c := range w.watchers {
+		c.leave()
+	}
+	if w.server != nil {
+		w.server.stop()
+	}
+	w.feed.Close()
+	w.session.Close()
+	_ = w.store.Close() // Its disk is gone.
 	return left
 }
 
@@ -214,18 +264,30 @@ func (w *world) commit(plan *engine.Plan, fn func(*engine.Tx, state)) {
 	if errors.Is(err, engine.ErrFull) && w.fork.MaxDiskBytes > 0 || !w.tolerate("begin", err) {
 		return
 	}
-	if w.tolerate("acknowledge", w.acknowledge()) && w.session.Seen() > w.seen {
-		w.seen = w.session.Seen()
-		if w.acknowledged = len(w.states) - 1; w.limits.Fsync == engine.FsyncAlways {
-			w.synced = w.acknowledged
-		}
+	w.reply()
+}
+
+// reply waits as a reply to the session's transactions would.
+func (w *world) reply() {
+	if seen := w.session.Seen(); w.tolerate("acknowledge", w.awaitRelease(seen)) {
+		w.told(seen)
 	}
 }
 
-func (w *world) acknowledge() error {
+// told notes that a client has learnt of the history up to seq.
+func (w *world) told(seq engine.Seq) {
+	if newest := w.newestEffect(); newest == 0 || seq < newest {
+		return
+	}
+	if w.acknowledged = len(w.states) - 1; w.limits.Fsync == engine.FsyncAlways {
+		w.synced = w.acknowledged
+	}
+}
+
+func (p *process) awaitRelease(seq engine.Seq) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	err := w.store.AwaitRelease(ctx, w.session.Seen())
+	err := p.store.AwaitRelease(ctx, seq)
 	if ctx.Err() != nil {
 		violate("a reply waits for ever")
 	}
@@ -238,10 +300,12 @@ func (w *world) noteEvictions() {
 	if len(w.evicted) > 0 && w.fork.WhenFull != fork.Evict {
 		violate("%v was evicted", w.evicted)
 	}
-	for _, n := range w.evicted {
-		e := w.latest()[n]
-		e.evicted = true
-		w.begin().put(n, e)
+	for _, names := range w.evicted {
+		next := w.begin()
+		for _, n := range names {
+			delete(next, n)
+		}
+		w.evictions += len(names)
 	}
 	w.evicted = nil
 }
@@ -266,13 +330,14 @@ func (p *process) dump() (all state, err error) {
 	}), err)
 }
 
-// recover starts a process on what a crash or kill left, and returns it with the
-// index of the state that it holds, which must be floor or later.
-func (w *world) recover(d *simdisk.Disk, floor int) (*process, int) {
+// resume starts a process on what a crash or kill left. The state that it holds
+// must be that at index floor, or a later one.
+func (w *world) resume(d *simdisk.Disk, floor int) {
 	w.recoveries++
 	w.noteEvictions()
-	p := w.start(d)
-	got, err := p.dump()
+	w.nowMs.Add(2)
+	w.process = w.start(d)
+	got, err := w.dump()
 	if err != nil {
 		violate("after recovery: %w", err)
 	}
@@ -280,13 +345,12 @@ func (w *world) recover(d *simdisk.Disk, floor int) (*process, int) {
 	if err != nil {
 		violate("after recovery: %w", err)
 	}
-	w.states[at] = maps.Clone(w.states[at])
-	maps.Copy(w.states[at], got)
-	p.store.Tick()
-	if p.driver.Step() || d.Counters().Mutations > 0 {
+	w.states, w.acknowledged = w.states[:at+1], at
+	w.forgetFutureRevisions()
+	w.reconnect()
+	if w.driver.Step() || d.Counters().Mutations > 0 {
 		violate("starting and reading changed the directory")
 	}
-	return p, at
 }
 
 // crash cuts the power and carries on from what is left.
@@ -300,11 +364,6 @@ func (w *world) crash() {
 
 // restart kills the process, which loses nothing that a client was told.
 func (w *world) restart() { w.resume(w.kill(), w.acknowledged) }
-
-func (w *world) resume(d *simdisk.Disk, floor int) {
-	p, at := w.recover(d, floor)
-	w.process, w.states, w.acknowledged = p, w.states[:at+1], at
-}
 
 func (w *world) sync() {
 	if _, err := w.driver.Checkpoint(); w.tolerate("sync", err) {
@@ -331,6 +390,8 @@ func (w *world) audit() {
 	if _, err := w.find(got, len(w.states)-1, w.nowMs.Load()); err != nil {
 		violate("while running: %w", err)
 	}
+	w.reply()
+	w.checkWatchers()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.tolerate("reported", errors.Join(w.troubles...))
