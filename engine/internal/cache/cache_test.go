@@ -71,6 +71,12 @@ func TestValuesSurviveChurnWithinTheCapacity(t *testing.T) {
 		case 2, 3, 4:
 			want[key] = bytes.Repeat([]byte{byte(step)}, random.IntN(MaxInlineBytes>>(step/10_000)+1))
 			r.Put(e, want[key])
+		case 5, 6:
+			if Holds(e) && r.pool.item(e.Cached).flags&flagObject == 0 {
+				was := len(want[key])
+				want[key] = append(want[key], bytes.Repeat([]byte{byte(step)}, min(random.IntN(100), MaxInlineBytes-was))...)
+				copy(r.Grow(e, len(want[key]))[was:], want[key][was:])
+			}
 		}
 		if r.Trim(0, math.MaxUint64); r.Bytes() > capacity || r.pool.UsedBytes() > capacity+4*pageBytes {
 			t.Fatalf("step %d: %d bytes in %d of pages", step, r.Bytes(), r.pool.UsedBytes())
