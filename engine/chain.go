@@ -69,7 +69,10 @@ func (sh *shard) extend(e *index.Entry) *extension {
 }
 
 func (sh *shard) extendChain(e *index.Entry) *chain {
-	x := sh.extend(e)
+	return sh.ensureChain(sh.extend(e))
+}
+
+func (sh *shard) ensureChain(x *extension) *chain {
 	if x.chain == nil {
 		x.chain = new(chain)
 		sh.chainBytes += chainBytes
@@ -94,11 +97,14 @@ func (sh *shard) base(e *index.Entry) segment.Place {
 
 // diskBytes is the size of the records that make up the value.
 func (sh *shard) diskBytes(e *index.Entry) int64 {
-	bytes := int64(sh.base(e).Bytes)
-	if c := sh.chainOf(e); c != nil {
-		bytes += c.bytes
+	switch x := sh.extension(e); {
+	case x == nil:
+		return int64(e.Place().Bytes)
+	case x.chain == nil:
+		return int64(x.base.Bytes)
+	default:
+		return int64(x.base.Bytes) + x.bytes
 	}
-	return bytes
 }
 
 func (sh *shard) setBase(e *index.Entry, place segment.Place) {
@@ -159,6 +165,7 @@ func (s *Store) release(sh *shard, e *index.Entry, reuse bool) {
 func (s *Store) apply(at *slot, r *segment.Record, place segment.Place, b *blob.Blob) {
 	sh, e := at.shard, at.entry
 	sh.liveBytes += int64(place.Bytes)
+	var x *extension
 	switch r.Kind {
 	case segment.Put:
 		s.release(sh, e, Type(r.Type) != TypeString)
@@ -167,19 +174,23 @@ func (s *Store) apply(at *slot, r *segment.Record, place segment.Place, b *blob.
 		if b != nil {
 			sh.extendChain(e).blob = b
 		}
+		if r.VanishMs != 0 || r.DeadlineMs > index.MaxDeadlineMs || e.Extension() != 0 {
+			x = sh.extend(e)
+		}
 	case segment.Change:
 		e.SetVersion(e.Type(), r.Seq)
-		sh.addChange(sh.extendChain(e), place)
-		sh.setRetime(e, segment.Place{})
+		x = sh.extend(e)
+		sh.addChange(sh.ensureChain(x), place)
+		sh.setRetime(x, segment.Place{})
 	default:
-		sh.setRetime(e, place)
+		x = sh.extend(e)
+		sh.setRetime(x, place)
 	}
 
 	goesMs := r.DeadlineMs
-	if r.VanishMs != 0 || r.DeadlineMs > index.MaxDeadlineMs || e.Extension() != 0 {
-		x := sh.extend(e)
+	if x != nil {
 		if x.deadlineMs = r.DeadlineMs; r.VanishMs != 0 || x.chain != nil {
-			sh.extendChain(e).vanishMs = r.VanishMs
+			sh.ensureChain(x).vanishMs = r.VanishMs
 		}
 		if r.VanishMs != 0 && (goesMs == 0 || r.VanishMs < goesMs) {
 			goesMs = r.VanishMs
@@ -190,8 +201,7 @@ func (s *Store) apply(at *slot, r *segment.Record, place segment.Place, b *blob.
 
 // setRetime replaces the record that moved the deadline. Every record carries the
 // deadline, so only the last of a key's records can be one worth keeping.
-func (sh *shard) setRetime(e *index.Entry, place segment.Place) {
-	x := sh.extend(e)
+func (sh *shard) setRetime(x *extension, place segment.Place) {
 	sh.kill(x.retime)
 	x.retime = place
 }

@@ -327,7 +327,7 @@ func (s *Store) replace(at *slot, from origin, e *footerEntry) bool {
 		if x == nil || x.retime != from.first {
 			return false
 		}
-		sh.setRetime(at.entry, e.place)
+		sh.setRetime(sh.extend(at.entry), e.place)
 	default:
 		if x == nil || x.chain == nil {
 			return false

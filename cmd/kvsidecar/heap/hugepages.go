@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,8 +19,8 @@ const (
 	hugeBytes = 2 << 20
 	// worthCollapsingBytes is about what the processor can translate unaided.
 	worthCollapsingBytes = 8 << 20
-	// hugePagesPerStep bounds the copying in one interval.
-	hugePagesPerStep = 32
+	// stepTime bounds the copying in one interval.
+	stepTime = tidyInterval / 50
 	// A range may lack one part in absentShare of its small pages.
 	absentShare = 16
 )
@@ -52,7 +53,7 @@ func (c *collapser) step(allocated, liveBytes int64) {
 		return
 	}
 	defer pageMap.Close()
-	for stop := min(c.end, c.next+hugePagesPerStep*hugeBytes); c.next < stop; c.next += hugeBytes {
+	for start := time.Now(); c.next < c.end && time.Since(start) < stepTime; c.next += hugeBytes {
 		if resident(pageMap, c.next) {
 			_, _, _ = unix.Syscall(unix.SYS_MADVISE, c.next, hugeBytes, unix.MADV_COLLAPSE)
 		}
