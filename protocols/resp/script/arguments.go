@@ -2,6 +2,8 @@ package script
 
 import lua "github.com/yuin/gopher-lua"
 
+const usualArguments = 16
+
 // An argumentTable is KEYS or ARGV. No script outlives its run, so one table
 // serves them all, and compiled code can refer to it as a constant.
 type argumentTable struct {
@@ -9,6 +11,9 @@ type argumentTable struct {
 	// blank is the table before any use. Copying it back undoes all that a script
 	// can do to a table, and keeps the array's memory.
 	blank lua.LTable
+	// last are the strings of the run before. Most come again, such as a limit or
+	// a queue's keys, and then need no allocation.
+	last [usualArguments]lua.LValue
 }
 
 func (r *Runtime) newArgumentTable(name string) argumentTable {
@@ -20,14 +25,25 @@ func (r *Runtime) newArgumentTable(name string) argumentTable {
 
 // renew lets go of all that the table has held.
 func (t *argumentTable) renew(r *Runtime) {
-	const usualArguments = 16
-	t.blank = *r.newArray(usualArguments)
+	*t = argumentTable{LTable: t.LTable, blank: *r.newArray(usualArguments)}
 	*t.LTable = t.blank
 }
 
-func (t *argumentTable) fill(r *Runtime, items [][]byte) {
+// fill sets the table for a run, and reports whether it is too large to keep afterwards.
+func (t *argumentTable) fill(r *Runtime, items [][]byte) (large bool) {
 	*t.LTable = t.blank
-	r.setStrings(t.LTable, items)
+	if len(items) > usualArguments {
+		r.setStrings(t.LTable, items)
+		return true
+	}
+	for i, item := range items {
+		if last, ok := t.last[i].(lua.LString); !ok || string(last) != string(item) {
+			t.last[i] = lua.LString(item)
+		}
+		t.RawSetInt(i+1, t.last[i])
+		large = large || len(item) > retainedBytes/usualArguments
+	}
+	return large
 }
 
 // setStrings copies strings into an empty Lua array, all in one allocation.

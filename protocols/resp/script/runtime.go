@@ -100,12 +100,12 @@ func (r *Runtime) Eval(host Host, s *Script, keys, args [][]byte, out *reply.Wri
 		r.link(s.proto)
 		s.main = r.instantiate(s.proto, r.evalScope.env)
 	}
-	r.keys.fill(r, keys)
-	r.argv.fill(r, args)
-	large := cap(r.text) > retainedBytes || len(keys)+len(args) > retainedArguments
+	largeKeys, largeArgs := r.keys.fill(r, keys), r.argv.fill(r, args)
 	err := r.run(host, &r.evalScope, s.SHA, s.main, out)
-	if large || r.budget.polled() {
+	if largeKeys || r.budget.polled() {
 		r.keys.renew(r)
+	}
+	if largeArgs || r.budget.polled() {
 		r.argv.renew(r)
 	}
 	return err
@@ -139,11 +139,8 @@ func (r *Runtime) begin(host Host, in *scope) {
 	r.budget.reset()
 }
 
-// What is larger than these is let go when its script ends.
-const (
-	retainedBytes     = 64 << 10
-	retainedArguments = 1000
-)
+// What is larger than retainedBytes is let go when its script ends.
+const retainedBytes = 64 << 10
 
 func (r *Runtime) end() {
 	r.stopCoroutines()
