@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 
@@ -63,7 +64,7 @@ func appendStamp(dst []byte, id ID, offset uint32, fields ...uint32) []byte {
 }
 
 func checkStamp(raw []byte, id ID, offset uint32) (ok bool, err error) {
-	if !intact(id, offset, raw) || string(raw[crcBytes:crcBytes+len(magic)]) != magic {
+	if len(raw) < stampBytes || !intact(id, offset, raw) || string(raw[crcBytes:crcBytes+len(magic)]) != magic {
 		return false, nil
 	}
 	if version := binary.LittleEndian.Uint32(raw[stampBytes-4:]); version != Version {
@@ -109,7 +110,7 @@ func (f Footer) Walk(visit func(*Record, Place) bool) error {
 	)
 	c, offset := varint.NewReader(f.entries), uint32(stampBytes)
 	for c.More() {
-		if kind := Kind(c.Rest()[0]); kind == kindMark || kind == kindSeal {
+		if kind := Kind(c.Rest()[0]); (kind == kindMark || kind == kindSeal) && offset <= math.MaxUint32-markBytes {
 			c.Take(1)
 			offset += markBytes
 			continue
@@ -118,7 +119,7 @@ func (f Footer) Walk(visit func(*Record, Place) bool) error {
 		c.Take(l.head)
 		shared := int(c.Byte())
 		rest := c.Take(l.key - shared)
-		if !ok || !c.OK() || shared > len(r.Key) {
+		if !ok || !c.OK() || shared > len(r.Key) || int(offset)+l.total() > math.MaxUint32 {
 			return Damage(f.ID, offset, "malformed footer entry")
 		}
 		r.Key = append(r.Key[:shared], rest...)

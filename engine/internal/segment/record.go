@@ -123,6 +123,8 @@ const (
 	tagTypeShift   = 3
 	tagHasDeadline = 0x40
 	tagHasExtras   = 0x80
+	// lastType is the highest that the engine has; the tag has room for one more.
+	lastType = 6
 
 	extraSpace   = 0x01
 	extraVanish  = 0x02
@@ -239,7 +241,8 @@ func (d *deltas) readHead(src []byte, r *Record) (l lengths, ok bool) {
 		l.meta = c.Length()
 	}
 	r.Seq, r.Space, l.head = d.seq, d.space, len(src)-len(c.Rest())
-	return l, c.OK() && r.Kind >= Put && r.Kind <= Bind && l.total() <= math.MaxUint32
+	typed := r.Type <= lastType && (r.Type != 0 || r.Kind != Put)
+	return l, c.OK() && r.Kind >= Put && r.Kind <= Bind && typed && l.total() <= math.MaxUint32
 }
 
 // readRecord decodes the record that src starts with, without checking its sum.

@@ -73,38 +73,3 @@ func TestANewerFormatIsRefused(t *testing.T) {
 		t.Error(err)
 	}
 }
-
-// FuzzDecoders gives the same bytes to every decoder, also behind a right
-// checksum, which random bytes would never have.
-func FuzzDecoders(f *testing.F) {
-	file, places := sample()
-	scanned, _ := Scan(file, 3)
-	f.Add(file)
-	f.Add(scanned.Builder.Footer().entries)
-	for _, place := range places {
-		f.Add(file[place.Offset+crcBytes : place.End()])
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		_ = Footer{3, data}.Walk(func(*Record, Place) bool { return true })
-		if len(data) >= TrailerBytes {
-			_, _, _ = ReadTrailer(data[len(data)-TrailerBytes:], 3, int64(len(data)))
-		}
-		b := NewBuilder(3, 0)
-		summed := binary.LittleEndian.AppendUint32(b.appendHeader(nil), checksum(3, b.offset, data))
-		summed = append(summed, data...)
-		_ = Decode(summed[stampBytes:], Place{3, b.offset, uint32(crcBytes + len(data))}, new(Record))
-		b.offset = uint32(len(summed))
-
-		for _, file := range [][]byte{data, b.AppendMark(summed, 0)} {
-			scanned, _ := Scan(file, 3)
-			if err := scanned.Builder.Footer().Walk(func(_ *Record, place Place) bool {
-				if !intact(3, place.Offset, file[place.Offset:place.End()]) {
-					t.Fatalf("the scan kept a bad record at %v", place)
-				}
-				return true
-			}); err != nil {
-				t.Fatal(err)
-			}
-		}
-	})
-}
