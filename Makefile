@@ -78,3 +78,11 @@ ENDURANCE ?= 20m
 .PHONY: endurance
 endurance:
 	KV_ENDURANCE_TIME=$(ENDURANCE) go test ./cmd/kvsidecar/endurance -run '^TestAMixedLoadEndsFlat$$' -count 1 -timeout 0 -v
+
+# Each target in turn. For one package: make fuzz FUZZ=./protocols/rest FUZZTIME=1m.
+FUZZ ?= .
+FUZZTIME ?= 10m
+.PHONY: fuzz
+fuzz:
+	for file in $$(grep -rl --include '*_test.go' '^func Fuzz' $(FUZZ)); do \
+		go test ./$$(dirname $$file) -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 100x || exit; done

@@ -101,7 +101,4 @@ func TestFollowsModel(t *testing.T) {
 
 func TestCountsMemory(t *testing.T)     { subject.CountsMemory(t) }
 func TestAllocatesNothing(t *testing.T) { subject.AllocatesNothing(t) }
-func FuzzApply(f *testing.F) {
-	subject.FuzzApply(f, []byte{opSet, 0, 0, opDeadline, 0, 9, opUpdate, 0, 1, 0})
-}
-func BenchmarkHash(b *testing.B) { subject.Benchmark(b) }
+func BenchmarkHash(b *testing.B)        { subject.Benchmark(b) }

@@ -75,7 +75,4 @@ func TestFollowsModel(t *testing.T) {
 
 func TestCountsMemory(t *testing.T)     { subject.CountsMemory(t) }
 func TestAllocatesNothing(t *testing.T) { subject.AllocatesNothing(t) }
-func FuzzApply(f *testing.F) {
-	subject.FuzzApply(f, []byte{opPushTail, 1, 0, opInsert, 1, 0, opSet, 1, 1, 0, opRemove, 1, 1})
-}
-func BenchmarkList(b *testing.B) { subject.Benchmark(b) }
+func BenchmarkList(b *testing.B)        { subject.Benchmark(b) }

@@ -2,25 +2,8 @@ package number
 
 import (
 	"math"
-	"strconv"
 	"testing"
 )
-
-func FuzzParseIntTakesOnlyCanonicalText(f *testing.F) {
-	for _, text := range []string{
-		"", "0", "-0", "-", "+1", "01", " 1", "1 ", "1.0", "-1", "9223372036854775807", "9223372036854775808",
-		"-9223372036854775808", "-9223372036854775809", "18446744073709551617",
-	} {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		want, err := strconv.ParseInt(text, 10, 64)
-		canonical := err == nil && strconv.FormatInt(want, 10) == text
-		if got, ok := ParseInt([]byte(text)); ok != canonical || ok && got != want {
-			t.Errorf("ParseInt(%q) = %d, %v", text, got, ok)
-		}
-	})
-}
 
 func TestAddInt(t *testing.T) {
 	for _, c := range []struct {

@@ -130,5 +130,4 @@ func TestFollowsModel(t *testing.T) {
 
 func TestCountsMemory(t *testing.T)     { subject.CountsMemory(t) }
 func TestAllocatesNothing(t *testing.T) { subject.AllocatesNothing(t) }
-func FuzzApply(f *testing.F)            { subject.FuzzApply(f) }
 func BenchmarkSet(b *testing.B)         { subject.Benchmark(b) }

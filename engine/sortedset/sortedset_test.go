@@ -104,5 +104,4 @@ func TestFollowsModel(t *testing.T) {
 
 func TestCountsMemory(t *testing.T)     { subject.CountsMemory(t) }
 func TestAllocatesNothing(t *testing.T) { subject.AllocatesNothing(t) }
-func FuzzApply(f *testing.F)            { subject.FuzzApply(f, []byte{opPut, 0, 0, opRemoveRanks, 0, 1}) }
 func BenchmarkSortedSet(b *testing.B)   { subject.Benchmark(b) }

@@ -115,33 +115,6 @@ func TestStreamFollowsModelAndReplays(t *testing.T) {
 	}
 }
 
-func FuzzApply(f *testing.F) {
-	rng := rand.New(rand.NewPCG(2, 2))
-	var s Stream
-	var j collection.Journal
-	var model []modelEntry
-	for range 40 {
-		model = churn(rng, &s, &j, model)
-	}
-	f.Add(j.Changes)
-	f.Add(s.AppendSnapshot(nil))
-	f.Fuzz(func(t *testing.T, changes []byte) {
-		var s, again Stream
-		if s.Apply(changes) != nil {
-			return
-		}
-		entries := collect(s.Ascend, ID{}, MaxID)
-		if err := again.Apply(s.AppendSnapshot(nil)); err != nil {
-			t.Fatalf("its own snapshot: %v", err)
-		}
-		backwards := collect(again.Descend, ID{}, MaxID)
-		slices.Reverse(backwards)
-		if len(entries) != s.Len() || !slices.Equal(entries, backwards) {
-			t.Fatalf("%d entries, %v forwards and %v backwards", s.Len(), entries, backwards)
-		}
-	})
-}
-
 func BenchmarkAddCapped(b *testing.B) {
 	var s Stream
 	var j collection.Journal

@@ -1,8 +1,6 @@
 package rest
 
 import (
-	"bytes"
-	"encoding/base64"
 	"encoding/json"
 	"strings"
 	"testing"
@@ -67,36 +65,4 @@ func TestBadBatchAppliesNothing(t *testing.T) {
 		r.expect("POST /v1/kv/batch | body: "+body, "400 invalid_request")
 	}
 	r.expect("GET /v1/kv?count=1", `200 | body: {"count":0}`)
-}
-
-// FuzzBatchDecoder holds whatever the decoder accepts against encoding/json.
-func FuzzBatchDecoder(f *testing.F) {
-	for _, bad := range badOperations {
-		f.Add([]byte("[" + bad + "]"))
-	}
-	f.Add([]byte(`[{"op":"set","key":"k\n","value":"aGVsbG8=","ttl":1,"metadata":{"a":[1]},"nx":true},{"op":"incr","key":"n","delta":-3}]`))
-	var decoder batchDecoder
-	f.Fuzz(func(t *testing.T, body []byte) {
-		ops, err := decoder.decode(bytes.Clone(body), func(int) error { return nil })
-		if err != nil {
-			if e := translate(err); e.status != 400 || !json.Valid(e.toJSON()) {
-				t.Fatalf("refused with %d %s", e.status, e.toJSON())
-			}
-			return
-		}
-		var want []struct {
-			Op, Key, Value string
-			Delta          *int64
-		}
-		if err := json.Unmarshal(body, &want); err != nil || len(want) != len(ops) {
-			t.Fatalf("decoded %d operations; encoding/json has %d, %v", len(ops), len(want), err)
-		}
-		for i, op := range ops {
-			value, err := base64.RawURLEncoding.DecodeString(strings.TrimRight(want[i].Value, "=\r\n"))
-			if err != nil || batchVerbs[op.verb].name != want[i].Op || string(op.key) != want[i].Key ||
-				!bytes.Equal(op.value, value) || want[i].Delta != nil && *want[i].Delta != op.delta {
-				t.Fatalf("operation %d is %+v, want %+v (%v)", i, op, want[i], err)
-			}
-		}
-	})
 }

@@ -127,7 +127,7 @@ func (s *server) withdraw(passed systemd.Passed) (*manifest, error) {
 	return m, err
 }
 
-func readManifest(file *os.File, sockets int) (*manifest, error) {
+func readManifest(file io.ReaderAt, sockets int) (*manifest, error) {
 	var m manifest
 	if err := gob.NewDecoder(bufio.NewReader(io.NewSectionReader(file, 0, math.MaxInt64))).Decode(&m); err != nil {
 		return nil, fmt.Errorf("their state is unreadable: %w", err)

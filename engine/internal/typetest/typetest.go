@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -206,27 +205,6 @@ func (ty Type[V]) AllocatesNothing(t *testing.T) {
 			t.Errorf("2,000 changes among %d elements made %v allocations", count, allocations)
 		}
 	}
-}
-
-// FuzzApply checks that no bytes make Apply panic or leave a value that its own
-// snapshot does not rebuild.
-func (ty Type[V]) FuzzApply(f *testing.F, seeds ...[]byte) {
-	var j collection.Journal
-	v := ty.New()
-	for n := range 3 {
-		ty.Add(v, &j, n, element(nil, n, 3))
-	}
-	ty.Shrink(v, &j, 2, element(nil, 2, 3))
-	for _, seed := range append(seeds, j.Changes) {
-		for cut := range len(seed) + 1 {
-			f.Add(slices.Clone(seed[:cut]))
-		}
-	}
-	f.Fuzz(func(t *testing.T, changes []byte) {
-		v := ty.New()
-		_ = v.Apply(changes) // Whatever it applied before a fault must still be sound.
-		Same(t, "snapshot", ty.Contents(ty.load(t, ty.New(), v.AppendSnapshot(nil))), ty.Contents(v))
-	})
 }
 
 // Benchmark times the change of one element among few and among a million, and

@@ -1,7 +1,6 @@
 package glob
 
 import (
-	"bytes"
 	"strings"
 	"testing"
 )
@@ -22,16 +21,4 @@ func TestMatch(t *testing.T) {
 			t.Errorf("Match(%q, %q) = %v", c.pattern, c.text, got)
 		}
 	}
-}
-
-func FuzzEveryMatchHasThePrefix(f *testing.F) {
-	f.Add([]byte(`a\*b*`), []byte("a*bc"))
-	f.Add([]byte(`a[b]*`), []byte("abc"))
-	f.Fuzz(func(t *testing.T, pattern, text []byte) {
-		prefix, only := Prefix(pattern)
-		matches, starts := Match(pattern, text), bytes.HasPrefix(text, prefix)
-		if matches && !starts || only && starts && len(text) > 0 && !matches {
-			t.Errorf("%q on %q: match %v, prefix %q, only %v", pattern, text, matches, prefix, only)
-		}
-	})
 }

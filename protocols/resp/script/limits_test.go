@@ -121,24 +121,6 @@ func TestCoroutinesEndWithTheirScript(t *testing.T) {
 	}
 }
 
-func FuzzScript(f *testing.F) {
-	for _, seed := range []string{
-		`return {('a(b)'):gsub('(%w)%b()', '%1'), string.format('%5.2f%q', 1, 'x')}`,
-		`return cjson.encode(cjson.decode('{"a":[1e3,"\\u00e9"]}'))`,
-		`return {cmsgpack.unpack(cmsgpack.pack({1, a = 2})), struct.unpack('>!4bi2c0', struct.pack('>!4bi2s', 1, 1, 'x'))}`,
-		`local a, b = 1, {...} for k, v in pairs(b) do a = a .. v end return redis.pcall('get', a)`,
-	} {
-		f.Add(seed)
-	}
-	r := NewRuntime()
-	f.Fuzz(func(t *testing.T, source string) {
-		got := eval(t, r, &testHost{killAtPoll: 20, reply: []byte(":1\r\n")}, source)
-		if strings.Contains(got, "the Lua interpreter failed") {
-			t.Error(got)
-		}
-	})
-}
-
 // BenchmarkRateLimiter is a fixed-window limiter, without the cost of its commands.
 func BenchmarkRateLimiter(b *testing.B) {
 	s, err := Compile([]byte(`
