@@ -78,6 +78,9 @@ func (b *bench) measure(ctx context.Context, l load, rounds int, duration time.D
 				return outcome{}, in.blame(c.kind, err)
 			}
 			in.filled = !l.drains
+			if in.process != nil && l.setup.Threads > 1 {
+				in.process.Suspend() // Or its idle threads might spin through the others' turns.
+			}
 			samples[i] = append(samples[i], s)
 		}
 	}
@@ -105,6 +108,9 @@ func (b *bench) prepare(ctx context.Context, kind servers.Kind) (*instance, erro
 		b.running[kind] = in
 	}
 	in := b.running[kind]
+	if in.process != nil {
+		in.process.Resume()
+	}
 	if in.filled {
 		return in, nil
 	}
@@ -203,10 +209,11 @@ func (in *instance) round(ctx context.Context, c contender, duration time.Durati
 	if in.process == nil {
 		return s, nil
 	}
-	s.serverShare = (in.process.CPUTime() - serverBefore).Seconds() / result.Elapsed.Seconds()
+	used, backgroundBefore := in.process.CPUTime()-serverBefore, in.process.BackgroundCPUTime()
+	s.serverShare = used.Seconds() / result.Elapsed.Seconds()
 	// The work that a round leaves behind counts as its cost.
 	in.settle(ctx)
-	s.keysPerCPUSecond = float64(result.Keys) / (in.process.CPUTime() - serverBefore).Seconds()
+	s.keysPerCPUSecond = float64(result.Keys) / (used + in.process.BackgroundCPUTime() - backgroundBefore).Seconds()
 	s.residentBytes, _, err = in.process.Resident()
 	return s, err
 }

@@ -138,5 +138,11 @@ func (s *Server) Shutdown() error {
 	}
 }
 
+// Suspend keeps the server off the CPUs until Resume.
+func (s *Server) Suspend() { _ = s.cmd.Process.Signal(unix.SIGSTOP) }
+
+// Resume undoes Suspend. If the server has gone, its next request will tell.
+func (s *Server) Resume() { _ = s.cmd.Process.Signal(unix.SIGCONT) }
+
 // PID is the server's process id.
 func (s *Server) PID() int { return s.cmd.Process.Pid }

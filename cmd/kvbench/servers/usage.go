@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -29,6 +30,20 @@ func (s *Server) CPUTime() time.Duration {
 	}
 	if s.Backend != nil {
 		total += s.Backend.CPUTime()
+	}
+	return total
+}
+
+// BackgroundCPUTime is CPUTime without that of I/O threads. They do no work for an
+// idle server, but Valkey's go on spinning.
+func (s *Server) BackgroundCPUTime() time.Duration {
+	total := s.CPUTime()
+	threads, _ := procfs.AllThreads(s.PID())
+	for _, thread := range threads {
+		if name, _ := thread.Comm(); strings.HasPrefix(name, "io_thd") {
+			stat, _ := thread.Schedstat()
+			total -= time.Duration(stat.RunningNanoseconds)
+		}
 	}
 	return total
 }
@@ -61,10 +76,10 @@ func (s *Server) Settle(ctx context.Context) {
 		interval = 120 * time.Millisecond // Redis starts such work on a 100 ms timer.
 		patience = 20 * time.Second
 	)
-	before := s.CPUTime()
+	before := s.BackgroundCPUTime()
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline) && ctx.Err() == nil; {
 		time.Sleep(interval)
-		now := s.CPUTime()
+		now := s.BackgroundCPUTime()
 		if now-before < interval/10 {
 			return
 		}
