@@ -20,9 +20,21 @@ type CheckOptions struct {
 	// RollBack lets a repair cut the log where it cannot tell whose writes are
 	// unreadable. Keys then have the values that they had before those.
 	RollBack bool
+	// Doubtful says what a repair does with keys that a lost record may have
+	// changed or deleted. Without it, one that finds any changes nothing.
+	Doubtful Doubtful
 	// Progress counts bytes. It may be nil.
 	Progress func(done, total int64)
 }
+
+// Doubtful is the operator's choice for keys that may be out of date.
+type Doubtful string
+
+// The choices.
+const (
+	DropDoubtful Doubtful = "drop"
+	KeepDoubtful Doubtful = "keep"
+)
 
 // Report is what Check found. After a repair, all of it has been put right.
 type Report struct {
@@ -31,23 +43,32 @@ type Report struct {
 	// Faults are damage to files, and DamagedKeys the keys that are lost to it.
 	Faults      []error
 	DamagedKeys []DamagedKey
-	// RolledBack reports that the log was cut.
-	RolledBack bool
+	// DoubtfulKeys can be read, but a lost record may have changed or deleted them.
+	DoubtfulKeys []KeyName
+	// Guessed are the namespaces given to keys whose own is lost.
+	Guessed []Namespace
+	// CanRollBack reports that the log can be cut before the damage, and RolledBack that it was.
+	CanRollBack, RolledBack bool
+}
+
+// KeyName is a key in its namespace.
+type KeyName struct {
+	NS   Namespace
+	Name []byte
 }
 
 // DamagedKey is a key whose value cannot be read. Its NS is not known if the
 // damage keeps the store from opening.
 type DamagedKey struct {
-	NS   Namespace
-	Name []byte
-	Err  error
+	KeyName
+	Err error
 }
 
 // Sound reports that no damage was found.
 func (r *Report) Sound() bool { return len(r.Faults) == 0 && len(r.DamagedKeys) == 0 }
 
-// ErrUncertain stops a repair that would have to roll back.
-var ErrUncertain = errors.New("it cannot be told whose writes are unreadable, so any key may have an older value than it should")
+// ErrUncertain stops a repair that has keys in doubt and no instruction.
+var ErrUncertain = errors.New("it cannot be told whose writes are lost")
 
 // keptOpen lends a directory to a store.
 type keptOpen struct{ disk.Dir }
@@ -67,6 +88,9 @@ func Check(ctx context.Context, dir disk.Dir, opts CheckOptions) (report Report,
 	defer func() { err = errors.Join(err, s.Close()) }()
 
 	c := checker{Store: s, ctx: ctx, report: &report, progress: opts.Progress, segments: s.Survey().Segments}
+	if opts.Doubtful == KeepDoubtful {
+		c.keep(report.DoubtfulKeys)
+	}
 	c.totalBytes = s.Stats().LiveBytes
 	for _, segment := range c.segments {
 		c.totalBytes += segment.Bytes
@@ -81,45 +105,42 @@ func Check(ctx context.Context, dir disk.Dir, opts CheckOptions) (report Report,
 	return report, c.repair(damaged)
 }
 
-// openToCheck opens the store, after salvaging segments if it may. It returns no
+// openToCheck opens the store, after mending its log if it may. It returns no
 // store and no error if the report says why it does not open.
 func openToCheck(dir disk.Dir, opts CheckOptions, report *Report) (*Store, error) {
-	for salvaged := map[segment.ID]bool{}; ; {
+	for salvaged, rebuilt := map[segment.ID]bool{}, false; ; {
 		s, err := Open(Options{Dir: keptOpen{dir}, Manual: true})
-		if !errors.Is(err, ErrDamaged) {
+		if !errors.Is(err, ErrDamaged) || rebuilt {
 			return s, err
 		}
 		report.Faults = append(report.Faults, err)
+		salvage := new(log.Salvage)
 		damage, inSegment := errors.AsType[*segment.DamageError](err)
-		if !inSegment || salvaged[damage.Segment] {
-			return nil, beyondRepair(opts)
+		if inSegment && !salvaged[damage.Segment] {
+			if salvage, err = log.Examine(dir, damage.Segment); err != nil {
+				return nil, err
+			}
 		}
-		salvage, err := log.Examine(dir, damage.Segment)
+		report.CanRollBack = salvage.Recent
 		switch {
-		case err != nil:
-			return nil, err
-		case !opts.Repair:
+		case salvage.Certain && !opts.Repair:
 			for _, name := range salvage.DamagedKeys {
-				report.DamagedKeys = append(report.DamagedKeys, DamagedKey{Name: name, Err: damage})
+				report.DamagedKeys = append(report.DamagedKeys, DamagedKey{KeyName{Name: name}, damage})
 			}
 			return nil, nil
-		case !salvage.Certain && !salvage.Recent:
-			return nil, beyondRepair(opts)
-		case !salvage.Certain && !opts.RollBack:
-			return nil, ErrUncertain
+		case !opts.Repair:
+			s, _, err = previewRebuild(dir, opts, report)
+			return s, err
+		case salvage.Certain, salvage.Recent && opts.RollBack:
+			salvaged[damage.Segment], report.RolledBack = true, report.RolledBack || !salvage.Certain
+			err = salvage.Apply(dir)
+		default:
+			rebuilt, err = true, rebuild(dir, opts, report)
 		}
-		if err := salvage.Apply(dir); err != nil {
+		if err != nil {
 			return nil, err
 		}
-		salvaged[damage.Segment], report.RolledBack = true, report.RolledBack || !salvage.Certain
 	}
-}
-
-func beyondRepair(opts CheckOptions) error {
-	if !opts.Repair {
-		return nil
-	}
-	return errors.New("the list of a whole segment's keys is lost, which no repair can make up for; restore a snapshot of the volume")
 }
 
 type checker struct {
@@ -129,6 +150,18 @@ type checker struct {
 	segments              []Segment
 	progress              func(done, total int64)
 	doneBytes, totalBytes int64
+	// kept are the doubtful keys that are still there, and do not count as intact.
+	kept map[Namespace]map[string]bool
+}
+
+func (c *checker) keep(keys []KeyName) {
+	c.kept = map[Namespace]map[string]bool{}
+	for _, k := range keys {
+		if c.kept[k.NS] == nil {
+			c.kept[k.NS] = map[string]bool{}
+		}
+		c.kept[k.NS][string(k.Name)] = true
+	}
 }
 
 func (c *checker) advance(bytes int64) error {
@@ -187,9 +220,11 @@ func (c *checker) tally(ns Namespace, names [][]byte, loads []*load) error {
 	for i, l := range loads {
 		switch {
 		case l.err == nil:
-			c.report.Keys++
+			if !c.kept[ns][string(names[i])] {
+				c.report.Keys++
+			}
 		case errors.Is(l.err, ErrDamaged):
-			c.report.DamagedKeys = append(c.report.DamagedKeys, DamagedKey{ns, names[i], l.err})
+			c.report.DamagedKeys = append(c.report.DamagedKeys, DamagedKey{KeyName{ns, names[i]}, l.err})
 		default:
 			return l.err
 		}

@@ -156,7 +156,7 @@ func (r *Recovery) findEnd(recent []*sealedRead) error {
 			return err
 		}
 	}
-	if l.leftovers.tail == nil && l.durable > segment.PositionOf(l.tailID, 0) {
+	if l.leftovers.tail == nil && (l.durable > segment.PositionOf(l.tailID, 0) || r.tailIsDue()) {
 		return missing(l.tailID)
 	}
 	for _, s := range recent {

@@ -72,7 +72,6 @@ func Examine(dir disk.Dir, id segment.ID) (*Salvage, error) {
 // records are then like those of any sealed segment: errors for their keys alone.
 // A salvage that is not Certain takes the log back to just before the damage.
 func (s *Salvage) Apply(dir disk.Dir) error {
-	data := s.data[:s.Builder.Offset()]
 	if !s.Sealed {
 		// From the last, so that a crash in between leaves no gap.
 		for _, name := range slices.Backward(s.successors) {
@@ -80,11 +79,40 @@ func (s *Salvage) Apply(dir disk.Dir) error {
 				return err
 			}
 		}
+		// A footer promises a later segment.
+		if err := replaceDurably(dir, (s.id + 1).FileName(), nil); err != nil {
+			return err
+		}
+	}
+	return replaceDurably(dir, s.id.FileName(), sealedFile(s.data, &s.Salvaged))
+}
+
+// sealedFile ends a segment after the records that were salvaged.
+func sealedFile(data []byte, s *segment.Salvaged) []byte {
+	if data = data[:s.Builder.Offset()]; !s.Sealed {
 		data = s.Builder.AppendSeal(data, 0)
 	}
-	f, err := Replace(dir, s.id.FileName(), append(data, s.Builder.Ending()...), 0)
+	return append(data, s.Builder.Ending()...)
+}
+
+func replaceDurably(dir disk.Dir, name string, data []byte) error {
+	f, err := Replace(dir, name, data, 0)
 	if err != nil {
 		return err
 	}
 	return errors.Join(f.Close(), dir.Sync())
+}
+
+// tailIsDue reports whether a file was made for the tail, and its name synced,
+// before a footer, a commit or a copy that is on disk.
+func (r *Recovery) tailIsDue() bool {
+	if n := len(r.segments); r.Log.tailID > r.contents.Tail {
+		return r.segments[n-1].intact
+	}
+	for name := range r.entries {
+		if id, isSegment := segment.ParseFileName(name); isSegment && id.Survivors() {
+			return true
+		}
+	}
+	return r.contents.WholeBytes > 0
 }

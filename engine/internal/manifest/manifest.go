@@ -163,18 +163,36 @@ type Contents struct {
 // even if the cause is damage: an earlier state is still true unless one of its
 // segments has been removed since, and recovery refuses a store that lacks one.
 func Decode(data []byte) (Contents, error) {
-	contents := Contents{State: State{Tail: 1, LastSurvivors: segment.FirstSurvivors - 1}, Deaths: Deaths{}}
-	for len(data) > frameBytes {
-		end := frameBytes + int(binary.LittleEndian.Uint32(data[4:]))
-		if end == frameBytes || end > len(data) || binary.LittleEndian.Uint32(data) != crc32.Checksum(data[4:end], castagnoli) {
-			break
-		}
-		if err := contents.readEntry(data[frameBytes:end]); err != nil {
+	contents := emptyContents()
+	for entry := wholeEntry(data); entry != nil; entry = wholeEntry(data[contents.WholeBytes:]) {
+		if err := contents.readEntry(entry[frameBytes:]); err != nil {
 			return contents, fmt.Errorf("%s at offset %d: %w", FileName, contents.WholeBytes, err)
 		}
-		data, contents.WholeBytes = data[end:], contents.WholeBytes+int64(end)
+		contents.WholeBytes += int64(len(entry))
 	}
 	return contents, nil
+}
+
+func emptyContents() Contents {
+	return Contents{State: State{Tail: 1, LastSurvivors: segment.FirstSurvivors - 1}, Deaths: Deaths{}}
+}
+
+// framed returns as much of data as its first entry claims to be, or nil.
+func framed(data []byte) []byte {
+	if len(data) <= frameBytes {
+		return nil
+	}
+	if end := frameBytes + int(binary.LittleEndian.Uint32(data[4:])); end > frameBytes && end <= len(data) {
+		return data[:end]
+	}
+	return nil
+}
+
+func wholeEntry(data []byte) []byte {
+	if entry := framed(data); entry != nil && binary.LittleEndian.Uint32(entry) == crc32.Checksum(entry[4:], castagnoli) {
+		return entry
+	}
+	return nil
 }
 
 func (m *Contents) readEntry(payload []byte) error {
