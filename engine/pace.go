@@ -77,6 +77,15 @@ type brake struct {
 	paidUntil time.Time
 }
 
+// timeToWrite is the least time that writers are to take over so many bytes.
+func timeToWrite(bytes, roomBytes, segmentBytes int64) time.Duration {
+	if roomBytes >= segmentBytes {
+		return 0
+	}
+	bytesPerSecond := fullRateBytesPerSecond * max(float64(roomBytes)/float64(segmentBytes), 1.0/64)
+	return time.Duration(float64(bytes) / bytesPerSecond * float64(time.Second))
+}
+
 func (s *Store) brakeIfOutrun() {
 	if !s.reclaiming.Load() || s.opts.Manual || !s.brakeMu.TryLock() {
 		return
@@ -88,13 +97,9 @@ func (s *Store) brakeIfOutrun() {
 		return
 	}
 	s.paidBytes = written
-	room := s.roomUnder(s.ceiling.Load())
-	if room >= s.opts.SegmentBytes {
-		return
-	}
-	seconds := float64(unpaid) / fullRateBytesPerSecond * float64(s.opts.SegmentBytes) / float64(max(room, s.opts.SegmentBytes/64))
+	due := timeToWrite(unpaid, s.roomUnder(s.ceiling.Load()), s.opts.SegmentBytes)
 	now := time.Now()
-	wait := min(max(s.paidUntil.Sub(now), -shortestBrake)+time.Duration(seconds*float64(time.Second)), longestBrake)
+	wait := min(max(s.paidUntil.Sub(now), -shortestBrake)+due, longestBrake)
 	if s.paidUntil = now.Add(wait); wait >= shortestBrake && !s.braking.Swap(true) {
 		time.AfterFunc(wait, func() {
 			s.braking.Store(false)

@@ -29,7 +29,7 @@ const (
 	pauseGoal        = 10 * time.Millisecond
 )
 
-const memoryRow = "| %10s | %15s | %9s | %12s | %19s | %17s |\n"
+const memoryRow = "| %10s | %15s | %9s | %12s | %19s | %17s | %19s |\n"
 
 func (c *memoryCommand) Run(ctx context.Context, programs servers.Programs, out io.Writer) error {
 	cpus, err := splitCPUs()
@@ -53,7 +53,7 @@ func (c *memoryCommand) Run(ctx context.Context, programs servers.Programs, out 
 		traffic.KeyBytes, c.ValueBytes, c.CacheMiB, usualDepth)
 	fmt.Fprintf(out, "Goals: %d index bytes beside each key, %s MiB of RSS beside the cache and index, no reply later than %v.\n",
 		indexBytesGoal, mebibytes(overheadGoal), pauseGoal)
-	printTableHead(out, memoryRow, "Keys", "Index bytes/key", "Index MiB", "Peak RSS MiB", "Beside cache, index", "Slowest reply, ms")
+	printTableHead(out, memoryRow, "Keys", "Index bytes/key", "Index MiB", "Peak RSS MiB", "Beside cache, index", "Slowest reply, ms", "Machine's stall, ms")
 	for _, keys := range c.Keys {
 		if err := withServer(func(server *servers.Server) error { return c.measureLoading(ctx, server, keys, out) }); err != nil {
 			return err
@@ -83,7 +83,9 @@ func (c *memoryCommand) measureIdle(ctx context.Context, server *servers.Server,
 func (c *memoryCommand) measureLoading(ctx context.Context, server *servers.Server, keys int, out io.Writer) error {
 	filling := stringData(max(keys, 1), c.ValueBytes).fillings()[0]
 	filling.Depth = usualDepth
+	endWatch := servers.WatchStalls()
 	result, err := runOnce(ctx, respDoor.target(server.Addresses), filling)
+	stall := endWatch()
 	if err != nil {
 		return err
 	}
@@ -101,7 +103,7 @@ func (c *memoryCommand) measureLoading(ctx context.Context, server *servers.Serv
 	fmt.Fprintf(out, memoryRow, strconv.Itoa(filling.Requests),
 		fmt.Sprintf("%.1f %s", perKey, judge(perKey <= indexBytesGoal)), mebibytes(int64(indexBytes)), mebibytes(peak),
 		mebibytes(overhead)+" "+judge(overhead <= overheadGoal),
-		milliseconds(result.Latency.Max)+" "+judge(result.Latency.Max <= pauseGoal))
+		milliseconds(result.Latency.Max)+" "+judge(result.Latency.Max <= pauseGoal), milliseconds(stall))
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"kvsidecar/cmd/kvbench/servers"
 	"kvsidecar/fork"
 )
 
@@ -168,6 +169,7 @@ func (l *lab) outrunReclaim(ctx context.Context) error {
 		if err := m.get(ctx, 0); err != nil {
 			return err
 		}
+		endWatch := servers.WatchStalls()
 		peakBytes, err := m.peakDisk(func() error {
 			return during(time.Millisecond, probe, func() error {
 				_, err := m.write(ctx, load{count: 3 * l.keys, key: uniform(l.keys, 4)})
@@ -176,6 +178,7 @@ func (l *lab) outrunReclaim(ctx context.Context) error {
 		})
 		l.recordMiB("Peak disk with overwrites at full speed", peakBytes, l.diskBound())
 		l.record(measure{"Slowest GET beside them", "%.1f ms", 10}, slowest.Seconds()*1000)
+		l.record(measure{"Longest stall of the machine itself meanwhile", "%.1f ms", noTarget}, endWatch().Seconds()*1000)
 		return err
 	})
 }
