@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +19,8 @@ const (
 	// maxWorkers caps the kernel threads that run what cannot be done inline.
 	// The default, four per CPU, would serialise a batch of slow reads.
 	maxWorkers = 128
+	// shortagePause is how long the kernel is given to find memory for a request.
+	shortagePause = time.Millisecond
 )
 
 // queues is the memory shared with the kernel. One thread uses it.
@@ -27,6 +30,7 @@ type queues struct {
 	sqHead, sqTail, cqHead, cqTail *atomic.Uint32
 	submissions                    []submission
 	completions                    []completion
+	enter                          func(fd int, count uint32) unix.Errno
 }
 
 // newQueues sets up a ring that signals eventfd on each completion.
@@ -35,7 +39,7 @@ func newQueues(eventfd int) (*queues, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &queues{fd: fd}
+	q := &queues{fd: fd, enter: enter}
 	if err := q.configure(params, eventfd); err != nil {
 		return nil, errors.Join(err, q.close())
 	}
@@ -129,8 +133,13 @@ func (q *queues) submit(finish func(completion)) {
 		if head == tail {
 			return
 		}
-		_, _, errno := unix.Syscall6(unix.SYS_IO_URING_ENTER, uintptr(q.fd), uintptr(tail-head), 0, 0, 0, 0)
-		if errno == 0 || errno == unix.EINTR || errno == unix.EAGAIN {
+		errno := q.enter(q.fd, tail-head)
+		if errno == 0 || errno == unix.EINTR {
+			continue
+		}
+		if errno == unix.EAGAIN { // Memory is short. What is done must not wait for that to pass.
+			q.reap(finish)
+			time.Sleep(shortagePause)
 			continue
 		}
 		head = q.sqHead.Load()
@@ -139,6 +148,11 @@ func (q *queues) submit(finish func(completion)) {
 			finish(completion{slot: q.submissions[head%uint32(len(q.submissions))].slot, result: -int32(errno)})
 		}
 	}
+}
+
+func enter(fd int, count uint32) unix.Errno {
+	_, _, errno := unix.Syscall6(unix.SYS_IO_URING_ENTER, uintptr(fd), uintptr(count), 0, 0, 0, 0)
+	return errno
 }
 
 // reap gives each waiting completion to finish.

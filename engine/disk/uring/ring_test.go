@@ -175,3 +175,36 @@ func TestReadsSurviveSignalsCollectionsAndDyingThreads(t *testing.T) {
 	close(calm)
 	storm.Wait()
 }
+
+func TestCompletionsAreReapedWhileTheKernelIsShortOfMemory(t *testing.T) {
+	newRing(t)
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	eventfd, err := unix.Eventfd(0, unix.EFD_CLOEXEC)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Close(eventfd)
+	q, err := newQueues(eventfd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = q.close() }()
+
+	var results []int32
+	finish := func(c completion) { results = append(results, c.result) }
+	q.push(submission{}) // A no-op, which completes at once.
+	q.submit(finish)
+	refusals := 0
+	q.enter = func(fd int, count uint32) unix.Errno {
+		if refusals++; len(results) == 0 && refusals < 100 {
+			return unix.EAGAIN
+		}
+		return enter(fd, count)
+	}
+	q.push(submission{})
+	q.submit(finish)
+	if q.reap(finish); refusals != 2 || len(results) != 2 || results[1] != 0 {
+		t.Errorf("after %d calls, the results are %v", refusals, results)
+	}
+}
