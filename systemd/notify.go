@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 	"github.com/dustin/go-humanize"
@@ -20,6 +21,8 @@ const (
 
 	// pingsPerTimeout leaves room for a late ping.
 	pingsPerTimeout = 4
+
+	maxStatusRunes = 900
 )
 
 // Notifier reports the server's state. It is safe from any goroutine.
@@ -36,8 +39,18 @@ func (n *Notifier) send(lines ...string) {
 	}
 }
 
-// status keeps text on one line, since a second would be read as a command.
-func status(text string) string { return "STATUS=" + strings.ReplaceAll(text, "\n", " ") }
+// status keeps text on one line, since a second would be read as a command. systemd
+// ignores a status that is not UTF-8, and the whole of a message, READY=1 included,
+// that holds a NUL or is over 4 KiB.
+func status(text string) string {
+	line := strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
+		}
+		return r
+	}, text)
+	return fmt.Sprintf("STATUS=%.*s", maxStatusRunes, line)
+}
 
 // Loading shows progress and puts off the start timeout.
 func (n *Notifier) Loading(doneBytes, totalBytes int64) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/hashicorp/go-hclog"
 )
@@ -43,6 +44,14 @@ func TestProgressPutsOffTheStartTimeout(t *testing.T) {
 	notifier.Ready("bad file\nMAINPID=1")
 	if got := next(); got != "READY=1\nSTATUS=bad file MAINPID=1" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestAnyStatusLeavesAMessageThatSystemdAccepts(t *testing.T) {
+	notifier, next := listenAsSystemd(t)
+	notifier.Ready("\x00\xff" + strings.Repeat("\U0001F600", 5000))
+	if got := next(); !strings.HasPrefix(got, "READY=1\nSTATUS= \ufffd") || len(got) >= 4096 || !utf8.ValidString(got) {
+		t.Errorf("got %d bytes: %.40q", len(got), got)
 	}
 }
 
