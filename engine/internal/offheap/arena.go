@@ -102,10 +102,11 @@ func (a *Arena) grow() {
 	if err := unix.Mprotect(memory, unix.PROT_READ|unix.PROT_WRITE); err != nil {
 		panic(fmt.Errorf("out of memory: %w", err))
 	}
-	// A store with a handful of keys should not pay for a huge page.
-	first := len(a.chunks) == 0
-	a.chunks = append(a.chunks, chunk{small: true})
-	a.setHuge(len(a.chunks)-1, !first)
+	// A store with a handful of keys should not pay for a huge page. The kernel's
+	// own default may be either, so the chunk starts as the opposite and is told.
+	huge := len(a.chunks) > 0
+	a.chunks = append(a.chunks, chunk{small: huge})
+	a.setHuge(len(a.chunks)-1, huge)
 	for range chunkBytes / a.pageBytes {
 		if a.pages%64 == 0 {
 			a.free = append(a.free, 0)

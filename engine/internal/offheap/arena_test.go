@@ -1,6 +1,11 @@
 package offheap
 
-import "testing"
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
 
 func TestFreedPagesAreReusedLowestFirstAndReturnedToTheKernel(t *testing.T) {
 	const pageBytes, pages = 64 << 10, 200
@@ -28,5 +33,29 @@ func TestFreedPagesAreReusedLowestFirstAndReturnedToTheKernel(t *testing.T) {
 	}
 	if page := arena.Take(); page != 2 || arena.UsedBytes() != (pages/2+1)*pageBytes {
 		t.Errorf("took page %d, with %d bytes in use", page, arena.UsedBytes())
+	}
+}
+
+func TestOnlyTheFirstChunkDeclinesHugePages(t *testing.T) {
+	if _, err := os.Stat("/sys/kernel/mm/transparent_hugepage"); err != nil {
+		t.Skip("this kernel has no huge pages")
+	}
+	a, err := NewArena(2*chunkBytes, chunkBytes/2)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer a.Close()
+	a.Take()
+	a.Take()
+	mappings, err := os.ReadFile("/proc/self/smaps")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range []string{" nh", " hg"} {
+		_, from, _ := strings.Cut(string(mappings), fmt.Sprintf("\n%x-", uintptr(a.At(uintptr(i*chunkBytes)))))
+		_, from, _ = strings.Cut(from, "VmFlags:")
+		if flags, _, _ := strings.Cut(from, "\n"); !strings.Contains(flags, want) {
+			t.Errorf("chunk %d has the flags%s", i, flags)
+		}
 	}
 }
