@@ -75,11 +75,21 @@ type listener struct {
 	server *Server
 }
 
+// passingError has net/http accept again. By itself it would give up on a shortage
+// of memory, or on a network error of one new connection.
+type passingError struct{ error }
+
+func (passingError) Timeout() bool   { return false }
+func (passingError) Temporary() bool { return true }
+
 func (l listener) Accept() (net.Conn, error) {
 	for {
 		accepted, err := l.Listener.Accept()
-		if err != nil {
+		if errors.Is(err, net.ErrClosed) {
 			return nil, err
+		}
+		if err != nil {
+			return nil, passingError{err}
 		}
 		open, limit := int(l.server.open.Add(1)), int(l.server.maxConns.Load())
 		if limit == 0 || open <= limit+spareConns {
