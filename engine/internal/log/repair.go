@@ -9,9 +9,9 @@ import (
 	"kvsidecar/engine/internal/segment"
 )
 
-// ErrLost reports that the kernel dropped bytes which had been acknowledged.
+// ErrLost reports that the kernel dropped bytes which were written but not yet synced.
 // Memory is then ahead of the disk for good, and only a restart mends that.
-var ErrLost = errors.New("acknowledged writes were lost after a failed sync")
+var ErrLost = errors.New("a failed sync lost the writes since the last good one (--fsync always acknowledges none of those)")
 
 // repair tries to end a failure. Writes are refused until it succeeds, so what it
 // has to make durable does not grow.
