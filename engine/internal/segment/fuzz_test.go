@@ -43,7 +43,7 @@ func listed(t *testing.T, s Scanned, file []byte) (records []string, unreadable 
 		var whole Record
 		if err := Decode(file[place.Offset:place.End()], place, &whole); err != nil && !head.Damaged {
 			unreadable++
-		} else if !bytes.Equal(whole.Key, head.Key) || whole.Kind != head.Kind {
+		} else if err == nil && (!bytes.Equal(whole.Key, head.Key) || whole.Kind != head.Kind) {
 			t.Fatalf("the footer lists %v for %v", head, whole)
 		}
 		records = append(records, describe(*head)+string(whole.Meta)+string(whole.Body))

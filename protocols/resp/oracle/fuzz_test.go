@@ -32,28 +32,22 @@ var untemplated = []string{
 	`FUNCTION RESTORE \x0b\x7f\x02\x01\x02\xff\x80\x00\x01\x0c\x00\x00\x06\xff\x80\x00\x01\x01x REPLACE, FUNCTION DUMP, EVAL x 1 LPUSH a b`,
 }
 
-// FuzzCommands runs commands, one a line, on an empty server. The replies must be
-// well formed, and a restart must bring back just what the commands left.
+// FuzzCommands runs commands, one a line, on an empty server, and then some drawn from
+// a seed. The replies must be well formed, and a restart must bring back just what
+// the commands left.
 func FuzzCommands(f *testing.F) {
-	const seedsPerFamily, stepsPerSeed = 8, 12
-	for _, family := range familyNames() {
-		g := newGenerator(family, 1)
-		for range seedsPerFamily {
-			var text strings.Builder
-			for range stepsPerSeed {
-				for _, args := range splitCommands(g.next()) {
-					text.WriteString(spellWithoutQuotes(args))
-				}
-			}
-			f.Add(text.String())
-		}
+	for i, family := range familyNames() {
+		f.Add(drawCommands(family, 0, 20), uint64(i))
 	}
 	for _, commands := range untemplated {
-		f.Add(strings.ReplaceAll(commands, ", ", "\n"))
+		f.Add(strings.ReplaceAll(commands, ", ", "\n")+"\n", uint64(0))
 	}
 
 	socket := filepath.Join(f.TempDir(), "s")
-	f.Fuzz(func(t *testing.T, text string) {
+	f.Fuzz(func(t *testing.T, text string, seed uint64) {
+		// Starting a server costs more than a hundred commands, and one mutation spoils only one.
+		families := familyNames()
+		text = text[:min(len(text), 4<<10)] + drawCommands(families[seed%uint64(len(families))], seed, 100)
 		volume := simdisk.New(1)
 		server := resptest.Start(t, resptest.Options{
 			Threads: 1, Resp: resp.Config{Databases: usedDatabases},
@@ -78,7 +72,7 @@ func FuzzCommands(f *testing.F) {
 		before := witness.dump()
 		server.Restart()
 		if after := listen().dump(); after != before {
-			t.Fatalf("before the restart: %.2000q\nafter: %.2000q", before, after)
+			t.Fatalf("before the restart: %q\nafter: %q\nthe commands:\n%s", before, after, text)
 		}
 	})
 }
@@ -98,24 +92,35 @@ func converse(t *testing.T, socket, pipeline string) {
 	}
 }
 
-func spellWithoutQuotes(args []string) string {
-	var words []string
-	for _, arg := range args {
-		quoted := strconv.QuoteToASCII(arg)
-		words = append(words, strings.ReplaceAll(quoted[1:len(quoted)-1], " ", `\x20`))
+// drawCommands spells commands as Go strings without their quotes, with edge cases
+// in place of some arguments.
+func drawCommands(family string, seed uint64, steps int) string {
+	g := newGenerator(family, seed)
+	var text strings.Builder
+	for range steps {
+		for _, args := range splitCommands(g.next()) {
+			for i, arg := range args {
+				if i > 1 && g.IntN(8) == 0 {
+					arg = pick(g, edgeWords)
+				}
+				quoted := strconv.QuoteToASCII(arg)
+				args[i] = strings.ReplaceAll(quoted[1:len(quoted)-1], " ", `\x20`)
+			}
+			text.WriteString(strings.Join(args, " ") + "\n")
+		}
 	}
-	return strings.Join(words, " ") + "\n"
+	return text.String()
 }
 
 var edgeWords = slices.Concat(junk, strings.Fields("1 2 3 -2 63 64 65535 2147483647 2147483648 -2147483649 4294967296 4611686018427387904 "+
 	"-4611686018427387904 9223372036854775 9223372036854775806 -9223372036854775807 18446744073709551615 1900000000000 1900000000 "+
 	"inf -inf nan 1e308 -1e308 5e-324 -0 (1 [a ( * + - $ > ~ #9223372036854775807 i64 u63 0-0 18446744073709551615-* 180 -85.05112878"))
 
-// pipelineOf reads what spellWithoutQuotes wrote. A word that the fuzzer has made
+// pipelineOf reads what drawCommands wrote. A word that the fuzzer has made
 // unreadable becomes a key or an edge case, which gets further than noise would.
 func pipelineOf(text string) string {
 	var pipeline strings.Builder
-	for line := range strings.Lines(text[:min(len(text), 4<<10)]) {
+	for line := range strings.Lines(text) {
 		args := strings.Split(strings.TrimSuffix(line, "\n"), " ")
 		for i, word := range args {
 			var err error
