@@ -62,6 +62,7 @@ type Session struct {
 	// loads are cold values by revision, kept from eviction until they are used.
 	loads      map[Seq]*load
 	loadRounds int
+	sortRounds int
 	staging    *staging
 	// indebted is set when a script wrote although writers were being held.
 	indebted bool

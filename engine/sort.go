@@ -138,17 +138,78 @@ func (tx *Tx) Follow(ns Namespace, pattern, element []byte) (value []byte, found
 	if string(pattern) == "#" {
 		return element, true, nil
 	}
-	prefix, suffix, starred := bytes.Cut(pattern, []byte("*"))
+	name, field, starred := followed(pattern, element)
 	if !starred {
 		return nil, false, nil
 	}
-	if stem, field, _ := bytes.Cut(suffix, []byte("->")); len(field) > 0 {
-		h, err := tx.Hash(tx.Key(ns, slices.Concat(prefix, element, stem)))
+	if field != nil {
+		h, err := tx.Hash(tx.Key(ns, name))
 		value, found = h.Get(field)
 		return value, found, unlessWrongType(err)
 	}
-	item, err := tx.Get(tx.Key(ns, slices.Concat(prefix, element, suffix)))
+	item, err := tx.Get(tx.Key(ns, name))
 	return item.Value, err == nil && item.Exists(), unlessWrongType(err)
+}
+
+// followed is the key that a pattern names for an element, and the field if it has one.
+func followed(pattern, element []byte) (name, field []byte, starred bool) {
+	prefix, suffix, starred := bytes.Cut(pattern, []byte("*"))
+	if stem, field, _ := bytes.Cut(suffix, []byte("->")); len(field) > 0 {
+		return slices.Concat(prefix, element, stem), field, starred
+	}
+	return slices.Concat(prefix, element, suffix), nil, starred
+}
+
+// LoadForSort continues Begin, for the keys that a sort's patterns will name. It
+// needs AllKeys. Its only error is ErrWait, with which the transaction has ended.
+func (tx *Tx) LoadForSort(k Key, opts SortOptions, gets [][]byte) error {
+	s, cold := tx.session, false
+	for i := range tx.store.shards {
+		cold = cold || tx.store.shards[i].hasColdKeys()
+	}
+	if cold && s.sortRounds < maxLoadRounds {
+		reading := tx.reading
+		tx.reading = false
+		if err := tx.loadForSort(k, opts, gets); err != nil {
+			s.sortRounds++
+			return err
+		}
+		tx.reading = reading
+	}
+	s.sortRounds = 0
+	return nil
+}
+
+// loadForSort leaves a bad source or weight for the sort itself to report.
+func (tx *Tx) loadForSort(k Key, opts SortOptions, gets [][]byte) error {
+	elements, _ := tx.elements(k, tx.Info(k).Type)
+	if opts.Count < 0 || len(gets) == 0 {
+		return tx.loadFollowed(k.NS, elements, append(slices.Clip(gets), opts.By)...)
+	}
+	// Only the elements within the limit are followed further.
+	if err := tx.loadFollowed(k.NS, elements, opts.By); err != nil {
+		return err
+	}
+	elements, _ = tx.Sort(k, opts)
+	return tx.loadFollowed(k.NS, elements, gets...)
+}
+
+func (tx *Tx) loadFollowed(ns Namespace, elements [][]byte, patterns ...[]byte) error {
+	var keys []Key
+	for _, pattern := range patterns {
+		for _, element := range elements {
+			name, field, starred := followed(pattern, element)
+			if !starred {
+				break
+			}
+			k := tx.Key(ns, name)
+			if t := tx.Info(k).Type; t == TypeHash && field != nil || t == TypeString && field == nil {
+				keys = append(keys, k)
+			}
+		}
+	}
+	_, err := tx.session.loadAndBegin(tx, keys)
+	return err
 }
 
 func unlessWrongType(err error) error {

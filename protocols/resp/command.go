@@ -16,6 +16,8 @@ type command struct {
 	// adjust amends the plan when what the command touches depends on its
 	// options. It runs before the handler, so it must tolerate bad arguments.
 	adjust func(*keyPlan)
+	// loadMore continues Begin, for keys that only the declared keys' values name.
+	loadMore func(*call, *engine.Tx) error
 
 	// run writes one reply, or returns an error, which replaces whatever it
 	// wrote. A command with subcommands needs it only if it may stand alone.

@@ -201,6 +201,9 @@ func (cl *client) execute(w *worker, i int) (ran int) {
 		plan.Values = c.args[2:]
 	}
 	tx, err := cl.session.Begin(plan)
+	if plan.Access&engine.AllKeys != 0 && err == nil && c.cmd.loadMore != nil {
+		err = c.cmd.loadMore(c, tx)
+	}
 	if err != nil {
 		return cl.cannotBegin(w, i, err)
 	}

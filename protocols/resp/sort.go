@@ -12,8 +12,8 @@ import (
 func init() {
 	const differs = "ALPHA compares bytes, whatever the locale."
 	register(aclSet|aclSortedSet|aclList|aclDangerous, []command{
-		{name: "sort", arity: -2, flags: flagWrite | flagDenyOOM, keys: oneKey, findKeys: sortKeys, load: loadFirst, adjust: planSort, run: cmdSort, differs: differs},
-		{name: "sort_ro", arity: -2, flags: flagReadOnly, keys: oneKey, findKeys: sortSourceKey, load: loadFirst, adjust: planSort, run: cmdSort, differs: differs},
+		{name: "sort", arity: -2, flags: flagWrite | flagDenyOOM, keys: oneKey, findKeys: sortKeys, load: loadFirst, adjust: planSort, loadMore: loadSort, run: cmdSort, differs: differs},
+		{name: "sort_ro", arity: -2, flags: flagReadOnly, keys: oneKey, findKeys: sortSourceKey, load: loadFirst, adjust: planSort, loadMore: loadSort, run: cmdSort, differs: differs},
 	})
 }
 
@@ -77,12 +77,24 @@ func planSort(p *keyPlan) {
 	}
 }
 
-func cmdSort(c *call) error {
+func (c *call) sortRequest() (sortRequest, error) {
 	req, err := parseSort(c.args, c.cmd.is(flagWrite))
+	req.Repeatable = req.storeAt != 0 || c.origin == fromScript
+	return req, err
+}
+
+func loadSort(c *call, tx *engine.Tx) error {
+	if req, err := c.sortRequest(); err == nil {
+		return tx.LoadForSort(c.keys[0], req.SortOptions, req.gets)
+	}
+	return nil
+}
+
+func cmdSort(c *call) error {
+	req, err := c.sortRequest()
 	if err != nil {
 		return err
 	}
-	req.Repeatable = req.storeAt != 0 || c.origin == fromScript
 	elements, err := c.tx.Sort(c.keys[0], req.SortOptions)
 	if errors.Is(err, engine.ErrNotSortable) {
 		return replyError("ERR One or more scores can't be converted into double")
