@@ -27,7 +27,7 @@ func (tx *Tx) expire(at *slot) {
 	tx.vanish(at, EventExpired)
 }
 
-// vanish removes a key without logging it. Every expiry and eviction ends here.
+// vanish removes a key without a record of its own. Every expiry and eviction ends here.
 func (tx *Tx) vanish(at *slot, event Event) {
 	// Whoever finds the key missing depends on the record that gave it its deadline.
 	at.shard.unrevised = max(at.shard.unrevised, at.entry.Revision())
