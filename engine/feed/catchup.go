@@ -28,6 +28,8 @@ type catchUp struct {
 	ctx context.Context
 	// until divides the catch-up from the backlog.
 	until engine.Seq
+	// durable is a revision that is known to have been synced.
+	durable engine.Seq
 	// part collects events for the next hand-over.
 	part              queue
 	windowChargeBytes int64
@@ -152,9 +154,11 @@ func (c *catchUp) sendUnchanged(keys []engine.Key) error {
 		if err != nil {
 			return err
 		}
+		atRisk := false
 		err = c.do(&engine.Plan{Keys: keys[:taken]}, func(tx *engine.Tx) error {
 			for _, k := range keys[:taken] {
-				if !k.Load || !unchanged(tx.Info(k)) {
+				if info := tx.Info(k); !k.Load || !unchanged(info) {
+					atRisk = atRisk || !info.Exists() || info.Revision > c.durable
 					continue
 				}
 				item, err := tx.Get(k)
@@ -167,6 +171,9 @@ func (c *catchUp) sendUnchanged(keys []engine.Key) error {
 			}
 			return nil
 		})
+		if err == nil && atRisk {
+			err = c.secureOmissions()
+		}
 		if err == nil {
 			err = c.stage(c.ctx, &c.part)
 		}
@@ -176,6 +183,19 @@ func (c *catchUp) sendUnchanged(keys []engine.Key) error {
 		keys = keys[taken:]
 	}
 	return nil
+}
+
+// secureOmissions syncs the changes for which keys are left out of the state so
+// far. A client may resume from the old revision of any key in it, and could not
+// be told that a power cut had brought back one that it was never sent.
+func (c *catchUp) secureOmissions() (err error) {
+	if !c.byPrefix && len(c.names) == 1 {
+		return nil
+	}
+	if c.durable, err = c.store().Released(); err != nil {
+		return err
+	}
+	return c.store().SyncAcknowledged()
 }
 
 // collect adds an event to the part. It does not block.

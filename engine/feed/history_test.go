@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"kvsidecar/engine"
+	"kvsidecar/engine/disk/simdisk"
 	"kvsidecar/engine/feed"
 )
 
@@ -144,6 +145,21 @@ func TestResumeFromARevisionLostInAPowerCut(t *testing.T) {
 	for range 2 {
 		r.watch(since(lost, "k")).expect("reset", "set k kept", "ready")
 		r.restart()
+	}
+}
+
+func TestResumeFromTheMiddleOfAStateAfterAPowerCut(t *testing.T) {
+	for seed := range uint64(8) {
+		r := start(t, feed.Options{})
+		r.reopen(simdisk.New(seed))
+		r.run("set a 1", "set b 2", "set c 3")
+		r.checkpoint()
+		r.run("del a")
+		first, err := r.watch(feed.Request{}).await()
+		r.must(err)
+		seen := first.Revision
+		r.reopen(r.disk.Crash())
+		r.watch(since(seen)).expect("set c 3", "del a", "ready")
 	}
 }
 

@@ -150,6 +150,12 @@ func (w *walk) step(tx *engine.Tx, visit func([]byte, engine.Info)) {
 }
 
 func (c *catchUp) sendWindow(w *window) error {
+	if len(w.candidates) == 0 {
+		return nil
+	}
+	if err := c.secureOmissions(); err != nil {
+		return err
+	}
 	keys := make([]engine.Key, 0, min(len(w.candidates), loadKeys))
 	for chunk := range slices.Chunk(w.sorted(), loadKeys) {
 		keys = keys[:0]
