@@ -143,14 +143,29 @@ func parseCursor(arg []byte) (uint64, error) {
 
 type scanOptions struct {
 	count    int
-	pattern  []byte // nil matches everything.
-	typeName []byte // SCAN's TYPE; nil if not given.
-	noValues bool   // HSCAN's NOVALUES.
+	pattern  *glob.Pattern // nil matches everything.
+	typeName []byte        // SCAN's TYPE; nil if not given.
+	noValues bool          // HSCAN's NOVALUES.
 }
 
-// matches lets a lone star take the empty name too, as Redis does.
+func parsePattern(arg []byte) (*glob.Pattern, error) {
+	pattern, err := glob.Compile(arg)
+	if err != nil {
+		return nil, errorf("ERR %v", err)
+	}
+	return &pattern, nil
+}
+
+// setPattern lets a lone star take the empty name too, as Redis does.
+func (o *scanOptions) setPattern(arg []byte) (err error) {
+	if o.pattern = nil; string(arg) != "*" {
+		o.pattern, err = parsePattern(arg)
+	}
+	return err
+}
+
 func (o *scanOptions) matches(name []byte) bool {
-	return o.pattern == nil || string(o.pattern) == "*" || glob.Match(o.pattern, name)
+	return o.pattern == nil || o.pattern.Match(name)
 }
 
 // parseScanOptions reads what follows the cursor.
@@ -169,7 +184,9 @@ func (c *call) parseScanOptions(args [][]byte) (scanOptions, error) {
 			}
 			opts.count = int(min(count, math.MaxInt32))
 		case is(args[0], "match") && hasValue:
-			opts.pattern = args[1]
+			if err := opts.setPattern(args[1]); err != nil {
+				return opts, err
+			}
 		case is(args[0], "type") && hasValue && c.cmd.name == "scan":
 			opts.typeName = args[1]
 		case is(args[0], "novalues"):

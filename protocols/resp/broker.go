@@ -30,6 +30,7 @@ var channelWords = [channelKinds]struct{ subscribe, unsubscribe, message string 
 // A channel is a name or a pattern with its subscribers.
 type channel struct {
 	name        []byte
+	pattern     *glob.Pattern // Empty, unless name is one.
 	subscribers []*client
 	places      map[*client]int // In subscribers.
 }
@@ -53,12 +54,12 @@ func (b *broker) init(s *Server) {
 	b.observer = observer{store: s.store, fn: b.observe}
 }
 
-func (b *broker) subscribe(cl *client, kind channelKind, name string) {
+func (b *broker) subscribe(cl *client, kind channelKind, name string, pattern *glob.Pattern) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	ch := b.channels[kind][name]
 	if ch == nil {
-		ch = &channel{name: []byte(name), places: map[*client]int{}}
+		ch = &channel{name: []byte(name), pattern: pattern, places: map[*client]int{}}
 		b.channels[kind][name] = ch
 	}
 	ch.places[cl] = len(ch.subscribers)
@@ -66,7 +67,7 @@ func (b *broker) subscribe(cl *client, kind channelKind, name string) {
 	b.updateObserverLocked()
 }
 
-func (b *broker) unsubscribe(cl *client, kind channelKind, name string) {
+func (b *broker) unsubscribe(cl *client, kind channelKind, name string) *glob.Pattern {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	ch := b.channels[kind][name]
@@ -78,6 +79,7 @@ func (b *broker) unsubscribe(cl *client, kind channelKind, name string) {
 		delete(b.channels[kind], name)
 	}
 	b.updateObserverLocked()
+	return ch.pattern
 }
 
 // A message is on its way to a plain or a shard channel.
@@ -95,10 +97,10 @@ func (b *broker) audienceLocked(m message, visit func(channelKind, *channel)) (r
 	if m.kind == shardChannel || len(b.channels[patternChannel]) == 0 {
 		return receivers
 	}
-	for _, pattern := range b.channels[patternChannel] {
-		if glob.Match(pattern.name, m.channel) {
-			receivers += len(pattern.subscribers)
-			visit(patternChannel, pattern)
+	for _, ch := range b.channels[patternChannel] {
+		if ch.pattern.Match(m.channel) {
+			receivers += len(ch.subscribers)
+			visit(patternChannel, ch)
 		}
 	}
 	return receivers

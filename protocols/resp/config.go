@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 
 	"kvsidecar/engine/number"
-	"kvsidecar/protocols/resp/glob"
 )
 
 // A Parameter is a setting as CONFIG GET and CONFIG SET see it. Its functions run
@@ -86,9 +85,13 @@ func cmdConfigGet(c *call) error {
 	var shown []string
 	mark := c.out.Mark()
 	for _, arg := range c.args[2:] {
-		pattern := bytes.ToLower(arg)
+		pattern, err := parsePattern(bytes.ToLower(arg))
+		if err != nil {
+			c.out.Rewind(mark)
+			return err
+		}
 		for _, p := range c.server.parameters {
-			if slices.Contains(shown, p.Name) || !glob.Match(pattern, []byte(p.Name)) {
+			if slices.Contains(shown, p.Name) || !pattern.Match([]byte(p.Name)) {
 				continue
 			}
 			if shown = append(shown, p.Name); is(arg, p.Name) {

@@ -8,7 +8,6 @@ import (
 	"hash/crc32"
 	"time"
 
-	"kvsidecar/protocols/resp/glob"
 	"kvsidecar/protocols/resp/script"
 )
 
@@ -130,9 +129,13 @@ func cmdFunctionList(c *call) error {
 	if err != nil {
 		return err
 	}
+	names, err := parsePattern(pattern)
+	if err != nil {
+		return err
+	}
 	mark, listed := c.out.Mark(), 0
 	for _, library := range libraries.sorted() {
-		if !filtered || glob.Match(pattern, bytes.ToLower([]byte(library.Name))) {
+		if !filtered || names.Match(bytes.ToLower([]byte(library.Name))) {
 			c.describeLibrary(library, withCode)
 			listed++
 		}

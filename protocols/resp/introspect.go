@@ -5,8 +5,6 @@ import (
 	"math/bits"
 	"slices"
 	"strings"
-
-	"kvsidecar/protocols/resp/glob"
 )
 
 func init() {
@@ -128,8 +126,11 @@ func cmdCommandList(c *call) error {
 		acl := categoryNamed(args[2])
 		c.listCommands(func(cmd *command) bool { return cmd.acl&acl != 0 })
 	case is(args[1], "pattern"):
-		pattern := bytes.ToLower(args[2])
-		c.listCommands(func(cmd *command) bool { return glob.Match(pattern, []byte(cmd.name)) })
+		pattern, err := parsePattern(bytes.ToLower(args[2]))
+		if err != nil {
+			return err
+		}
+		c.listCommands(func(cmd *command) bool { return pattern.Match([]byte(cmd.name)) })
 	default:
 		return errSyntax
 	}

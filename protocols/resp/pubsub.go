@@ -34,7 +34,7 @@ func init() {
 	})
 }
 
-func subscriptionBytes(name string) int { return 384 + 2*len(name) }
+func subscriptionBytes(name string) int { return 480 + 2*len(name) }
 
 func subscribeTo(kind channelKind) func(*call) error {
 	return func(c *call) error {
@@ -91,11 +91,17 @@ func (c *call) takePushes() {
 	}
 }
 
-func (cl *client) subscribe(kind channelKind, name string) error {
+func (cl *client) subscribe(kind channelKind, name string) (err error) {
 	if _, already := cl.subscriptions[kind][name]; already {
 		return nil
 	}
-	if err := cl.hold(subscriptionBytes(name)); err != nil {
+	pattern := new(glob.Pattern)
+	if kind == patternChannel {
+		if pattern, err = parsePattern([]byte(name)); err != nil {
+			return err
+		}
+	}
+	if err := cl.hold(subscriptionBytes(name) + pattern.SizeBytes()); err != nil {
 		return err
 	}
 	if cl.subscriptions[kind] == nil {
@@ -103,15 +109,15 @@ func (cl *client) subscribe(kind channelKind, name string) error {
 	}
 	cl.subscriptions[kind][name] = struct{}{}
 	cl.noteSubscriptions()
-	cl.server.pubsub.subscribe(cl, kind, name)
+	cl.server.pubsub.subscribe(cl, kind, name, pattern)
 	return nil
 }
 
 func (cl *client) unsubscribe(kind channelKind, name string) {
 	if _, ok := cl.subscriptions[kind][name]; ok {
-		cl.server.pubsub.unsubscribe(cl, kind, name)
+		pattern := cl.server.pubsub.unsubscribe(cl, kind, name)
 		delete(cl.subscriptions[kind], name)
-		cl.letGo(subscriptionBytes(name))
+		cl.letGo(subscriptionBytes(name) + pattern.SizeBytes())
 		cl.noteSubscriptions()
 	}
 }
@@ -153,12 +159,16 @@ func listChannels(kind channelKind) func(*call) error {
 		if len(c.args) > 3 {
 			return c.errSubcommandSyntax()
 		}
+		pattern, err := parsePattern(c.args[len(c.args)-1])
+		if err != nil {
+			return err
+		}
 		b := &c.server.pubsub
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		var names []string
 		for name, ch := range b.channels[kind] {
-			if len(c.args) == 2 || glob.Match(c.args[2], ch.name) {
+			if len(c.args) == 2 || pattern.Match(ch.name) {
 				names = append(names, name)
 			}
 		}

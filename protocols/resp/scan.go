@@ -6,7 +6,6 @@ import (
 	"math"
 
 	"kvsidecar/engine"
-	"kvsidecar/protocols/resp/glob"
 	"kvsidecar/protocols/resp/reply"
 )
 
@@ -30,7 +29,11 @@ type listing struct {
 }
 
 func cmdKeys(c *call) error {
-	return c.list(listing{scanOptions: scanOptions{count: math.MaxInt, pattern: c.args[1]}, ns: c.ns})
+	opts := scanOptions{count: math.MaxInt}
+	if err := opts.setPattern(c.args[1]); err != nil {
+		return err
+	}
+	return c.list(listing{scanOptions: opts, ns: c.ns})
 }
 
 func cmdScan(c *call) error {
@@ -50,7 +53,7 @@ func (c *call) list(l listing) error {
 	if l.reply(c.tx, c.out, c.origin == fromClient) {
 		return nil
 	}
-	l.pattern, l.typeName = bytes.Clone(l.pattern), bytes.Clone(l.typeName)
+	l.typeName = bytes.Clone(l.typeName)
 	store := c.server.store
 	return c.offLoop(func(out *reply.Writer) error {
 		<-store.Order(l.ns)
@@ -71,8 +74,8 @@ func (l *listing) reply(tx *engine.Tx, out *reply.Writer, mayWait bool) bool {
 		}
 	}
 	complete := false
-	if prefix, _ := glob.Prefix(l.pattern); len(prefix) > 0 && l.cursor == 0 {
-		candidates := 0
+	if l.pattern != nil && len(l.pattern.Prefix()) > 0 && l.cursor == 0 {
+		prefix, candidates := l.pattern.Prefix(), 0
 		visit := func(name []byte, info engine.Info) bool {
 			if candidates++; candidates <= l.count {
 				emit(name, info)

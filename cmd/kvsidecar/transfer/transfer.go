@@ -148,9 +148,12 @@ func (t *transfer) copyDatabase(ctx context.Context, db int) error {
 // eachPage scans every node, and hands each page of matching keys to a worker.
 // Matching here rather than on the server lets progress count every key.
 func (t *transfer) eachPage(ctx context.Context, from database, work func([]*key) error) error {
+	pattern, err := glob.Compile([]byte(t.Match))
+	if err != nil {
+		return fmt.Errorf("--match: %w", err)
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(workers)
-	pattern := []byte(t.Match)
 	for _, pool := range from.pools {
 		for cursor, more := "0", true; more; more = cursor != "0" {
 			page, err := do(pool, "SCAN", cursor, "COUNT", pageKeys)
@@ -163,7 +166,7 @@ func (t *transfer) eachPage(ctx context.Context, from database, work func([]*key
 				defer t.tally.scanned.Add(int64(len(names)))
 				var keys []*key
 				for _, name := range names {
-					if t.Match == "" || t.Match == "*" || glob.Match(pattern, []byte(name)) {
+					if t.Match == "" || t.Match == "*" || pattern.Match([]byte(name)) {
 						keys = append(keys, &key{name: name})
 					}
 				}

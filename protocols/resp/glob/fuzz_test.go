@@ -11,15 +11,16 @@ func matchEveryWay(pattern, text []byte) bool {
 	reached[0] = true
 	for len(pattern) > 0 {
 		next := make([]bool, len(reached))
+		var takes byteSet
+		width := takes.read(pattern)
 		next[0] = pattern[0] == '*' && reached[0]
 		for i, b := range text {
 			if pattern[0] == '*' {
 				next[i+1] = next[i] || reached[i+1]
 			} else if reached[i] {
-				_, next[i+1] = matchByte(pattern, b)
+				next[i+1] = takes[b]
 			}
 		}
-		width, _ := matchByte(pattern, 0)
 		pattern, reached = pattern[width:], next
 	}
 	return reached[len(text)]
@@ -30,16 +31,16 @@ func FuzzMatch(f *testing.F) {
 	f.Add([]byte(`a[b]*`), []byte("abc"))
 	f.Add([]byte(`*[^a-c\]]?*b**[z-`), []byte("axxbxb-"))
 	f.Fuzz(func(t *testing.T, pattern, text []byte) {
-		if len(text) == 0 || len(pattern)*len(text) > 1<<16 {
+		compiled, err := Compile(pattern)
+		if err != nil || len(text) == 0 || len(pattern)*len(text) > 1<<16 {
 			return
 		}
-		matches := Match(pattern, text)
+		matches := compiled.Match(text)
 		if matches != matchEveryWay(pattern, text) {
 			t.Errorf("Match(%q, %q) = %v", pattern, text, matches)
 		}
-		prefix, only := Prefix(pattern)
-		if starts := bytes.HasPrefix(text, prefix); matches && !starts || only && starts && !matches {
-			t.Errorf("%q on %q: match %v, prefix %q, only %v", pattern, text, matches, prefix, only)
+		if matches && !bytes.HasPrefix(text, compiled.Prefix()) {
+			t.Errorf("%q matches %q without its prefix %q", pattern, text, compiled.Prefix())
 		}
 	})
 }
