@@ -2,6 +2,8 @@ package engine
 
 import (
 	"fmt"
+	"math"
+	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
@@ -24,6 +26,10 @@ type memory struct {
 	// checkedAt is how much had been logged at the last check.
 	checkedAt   atomic.Int64
 	collectedAt time.Time
+	// leanBytes is the least that unexplainedBytes has been since the last collection.
+	leanBytes int64
+	// grantedBytes counts all reservations ever made.
+	grantedBytes atomic.Int64
 }
 
 // usableBytes leaves a tenth of the limit for what the engine cannot see coming.
@@ -45,27 +51,56 @@ func (s *Store) memoryBytes() (used, evictable int64) {
 	return s.entries.UsedBytes() + s.pool.UsedBytes() + heap, s.pool.UsedBytes() + objects - outsize
 }
 
+// unexplainedBytes is the part of the Go heap that may be garbage.
+func (s *Store) unexplainedBytes() int64 {
+	objects, _ := s.pool.HeapBytes()
+	return s.opts.ProcessBytes() - objects - s.chainBytes.Load() - s.reservedBytes.Load()
+}
+
+// collectLocked hands garbage back to the kernel, if enough may have gathered to
+// pay for that. comingBytes are reserved, but not yet allocated.
+func (s *Store) collectLocked(limits *Limits, comingBytes int64) (collected bool) {
+	if s.opts.ProcessBytes == nil {
+		return false
+	}
+	unexplained := max(s.unexplainedBytes()+comingBytes, 0)
+	if s.leanBytes = min(s.leanBytes, unexplained); unexplained-s.leanBytes < limits.MaxMemoryBytes/32 {
+		return false
+	}
+	runtime.GC() // Pooled buffers outlive one collection.
+	debug.FreeOSMemory()
+	s.leanBytes = max(s.unexplainedBytes()+comingBytes, 0)
+	return true
+}
+
+// fitCacheLocked gives the cache what the rest of the process leaves, and reports
+// whether that is enough for it.
+func (s *Store) fitCacheLocked(limits *Limits, comingBytes int64) (fits bool) {
+	if limits.MaxMemoryBytes == 0 {
+		s.pool.SetCapacity(limits.CacheBytes)
+		return true
+	}
+	used, evictable := s.memoryBytes()
+	_, outsize := s.pool.HeapBytes()
+	s.fixedBytes.Store(used - evictable - outsize)
+	// Outsize values are part of the cache, but one in use cannot be evicted.
+	least := min(limits.CacheBytes, limits.MaxMemoryBytes/32)
+	s.pool.SetCapacity(max(least, min(limits.CacheBytes, limits.usableBytes()-s.fixedBytes.Load()-comingBytes)))
+	return used-evictable+least <= limits.usableBytes()
+}
+
 func (s *Store) checkMemory() {
 	s.memoryMu.Lock()
 	defer s.memoryMu.Unlock()
 	limits := s.limits.Load()
-	capacity := limits.CacheBytes
 	var refusal error
-	if limits.MaxMemoryBytes != 0 {
-		used, evictable := s.memoryBytes()
-		_, outsize := s.pool.HeapBytes()
-		s.fixedBytes.Store(used - evictable - outsize)
-		// Outsize values are part of the cache, but one in use cannot be evicted.
-		least := min(capacity, limits.MaxMemoryBytes/32)
-		capacity = max(least, min(capacity, limits.usableBytes()-s.fixedBytes.Load()))
-		if used-evictable+least > limits.usableBytes() {
-			refusal = limits.refusal()
-		}
+	// No write is refused for the sake of garbage.
+	if fits := s.fitCacheLocked(limits, 0) || s.collectLocked(limits, 0) && s.fitCacheLocked(limits, 0); !fits {
+		refusal = limits.refusal()
 	}
 	if s.entries.UsedBytes() > index.MaxBytes/16*15 {
 		refusal = errIndexFull
 	}
-	s.pool.SetCapacity(capacity)
 	if refusal != nil {
 		s.memoryFull.Store(&refusal)
 	} else if s.memoryFull.Swap(nil) != nil {
@@ -119,15 +154,73 @@ func (s *Store) roomToLoad(from *recipe) error {
 // that they cannot starve the store.
 func (s *Store) ReserveMemory(bytes int64) bool {
 	limit := s.limits.Load().MaxMemoryBytes
-	reserved := s.reservedBytes.Add(bytes)
-	if limit != 0 && reserved > max(limit/16, (limit-s.entries.UsedBytes()-s.chainBytes.Load())/2) {
+	if s.reservedBytes.Add(bytes); s.SpareMemory() < 0 {
 		s.reservedBytes.Add(-bytes)
 		return false
 	}
-	if bytes > 1<<20 || reserved>>22 != (reserved-bytes)>>22 {
-		s.rouse()
+	if granted := s.grantedBytes.Add(bytes); limit != 0 && granted>>20 != (granted-bytes)>>20 {
+		s.makeWay(bytes)
 	}
 	return true
+}
+
+// SpareMemory is how much ReserveMemory would grant now.
+func (s *Store) SpareMemory() int64 {
+	limit := s.limits.Load().MaxMemoryBytes
+	if limit == 0 {
+		return math.MaxInt64
+	}
+	return max(limit/16, (limit-s.entries.UsedBytes()-s.chainBytes.Load())/2) - s.reservedBytes.Load()
+}
+
+// makeWay comes before an allocation. Clients can take memory faster than the
+// janitor and the collector free it, so near the limit the caller does their work.
+func (s *Store) makeWay(bytes int64) {
+	limits := s.limits.Load()
+	used, _ := s.memoryBytes()
+	if used+bytes <= limits.usableBytes() {
+		return
+	}
+	defer s.rouse()
+	if used+bytes <= (limits.usableBytes()+limits.MaxMemoryBytes)/2 {
+		return
+	}
+	s.memoryMu.Lock()
+	defer s.memoryMu.Unlock()
+	s.collectLocked(limits, bytes)
+	s.fitCacheLocked(limits, bytes)
+	for i := range s.shards {
+		if sh := &s.shards[i]; sh.TryLock() { // The caller may hold it.
+			s.trimCache(sh)
+			sh.Unlock()
+		}
+	}
+	s.pool.Trim()
+}
+
+func (s *Store) trimCache(sh *shard) {
+	for more := true; more; {
+		more = sh.cache.Trim(s.opts.Clock().UnixMilli(), s.log.Written())
+	}
+}
+
+// ShrinkCache makes the cache give way to memory that has been taken during the
+// transaction, which holds all keys and so keeps the janitor out. Call it now and
+// then in a long one, while no value is borrowed.
+func (tx *Tx) ShrinkCache() {
+	tx.needAllKeys()
+	s := tx.store
+	limits := s.limits.Load()
+	if used, _ := s.memoryBytes(); limits.MaxMemoryBytes == 0 || used <= limits.usableBytes() {
+		return
+	}
+	s.memoryMu.Lock()
+	s.fitCacheLocked(limits, 0)
+	s.memoryMu.Unlock()
+	for i := range s.shards {
+		s.trimCache(&s.shards[i])
+	}
+	s.pool.Trim()
 }
 
 // ReleaseMemory undoes ReserveMemory.

@@ -96,7 +96,7 @@ func (c *Conn) detach() {
 	for len(c.output.chunks) > 0 {
 		c.output.pop()
 	}
-	c.memory.charge(l.server, 0)
+	c.charge(0)
 	// Closing would not do this while another process holds the socket too.
 	_ = unix.EpollCtl(l.epoll, unix.EPOLL_CTL_DEL, c.socket.fd, nil)
 	delete(l.conns, int32(c.socket.fd))

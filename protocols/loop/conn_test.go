@@ -257,3 +257,14 @@ func BenchmarkRoundTrip(b *testing.B) {
 		check(b, err)
 	}
 }
+
+func TestHoardersMakeWayForAModestRequest(t *testing.T) {
+	r := start(t, "tcp", loop.Options{})
+	r.gate.update(func() { r.gate.memoryLimit = 1 })
+	for range 40 { // Twice the overdraft.
+		_, _ = r.dial().Write(append([]byte("sum 1000000\n"), make([]byte, 500_000)...)) // It may be shed meanwhile.
+	}
+	r.await("a hoarder is closed", func() bool { return r.log.has("others need its share") })
+	text := strings.Repeat("x", 200_000)
+	r.dial().send("echo " + text + "\n").expect(text + "\n")
+}

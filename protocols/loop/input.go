@@ -166,7 +166,7 @@ func (c *Conn) makeRoom() bool {
 		size = min(size, int(limit)+readBytes)
 	}
 	size = max(size, held+wanted, readBytes)
-	if size > readBytes && !c.memory.charge(c.loop.server, int64(size)+c.output.capacity) {
+	if size > readBytes && !c.charge(int64(size)+c.output.capacity) {
 		c.drop(&c.endpoint.overInputLimit, "its input does not fit in --max-memory-bytes", int64(held))
 		return false
 	}

@@ -205,7 +205,7 @@ func (c *Conn) enforceLimits() bool {
 		c.drop(&c.endpoint.overOutputLimit, "its unsent output is over the limit", o.bytes)
 	case c.staysOverSoftLimit():
 		c.drop(&c.endpoint.overOutputLimit, "its unsent output has stayed over the soft limit", o.bytes)
-	case !c.memory.charge(c.loop.server, c.input.capacity()+o.capacity):
+	case !c.charge(c.input.capacity() + o.capacity):
 		c.drop(&c.endpoint.overOutputLimit, "its buffers do not fit in --max-memory-bytes", o.bytes)
 	default:
 		return true

@@ -52,6 +52,7 @@ type Store interface {
 	Flush()
 	Released() (engine.Seq, error)
 	OnRelease(seq engine.Seq, wake func())
+	SpareMemory() int64
 	ReserveMemory(bytes int64) bool
 	ReleaseMemory(bytes int64)
 }

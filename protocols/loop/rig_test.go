@@ -3,6 +3,7 @@ package loop_test
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -71,6 +72,11 @@ func (g *gate) ReserveMemory(bytes int64) (fits bool) {
 		}
 	})
 	return fits
+}
+
+func (g *gate) SpareMemory() (bytes int64) {
+	g.update(func() { bytes = cmp.Or(g.memoryLimit, 1<<40) - g.memory })
+	return bytes
 }
 
 func (g *gate) ReleaseMemory(bytes int64) { g.update(func() { g.memory -= bytes }) }

@@ -53,6 +53,9 @@ func (c *scriptCache) find(sha []byte) *script.Script {
 func (c *scriptCache) add(store *engine.Store, source []byte, pin bool) (s *script.Script, cached bool, err error) {
 	var sha [shaBytes]byte
 	if s = c.find(script.SHA(sha[:0], source)); s == nil {
+		if err := script.CheckSize(string(source), store.Limits().MaxMemoryBytes); err != nil {
+			return nil, false, luaError(err)
+		}
 		if s, err = script.Compile(source); err != nil {
 			return nil, false, luaError(err)
 		}

@@ -129,7 +129,7 @@ func (r *scriptRun) Knows(args [][]byte) (known, wellFormed bool) {
 
 func (r *scriptRun) Limits() script.Limits {
 	store := r.inner.server.store.Limits()
-	limits := script.Limits{StringBytes: store.MaxValueBytes, MemoryBytes: maxScriptMemory}
+	limits := script.Limits{StringBytes: store.MaxValueBytes, MemoryBytes: maxScriptMemory, ProcessBytes: store.MaxMemoryBytes}
 	if store.MaxMemoryBytes > 0 {
 		limits.MemoryBytes = min(limits.MemoryBytes, store.MaxMemoryBytes/2)
 	}
@@ -154,6 +154,7 @@ func (r *scriptRun) Poll(running time.Duration) error {
 		r.inner.server.config.Logger.Warn("a script is running long; other clients get -BUSY until it ends or is killed", "after", running)
 		r.inner.overrun(r.slow.errBusy())
 	}
+	r.inner.tx.ShrinkCache()
 	if r.slow.overrun.Load() {
 		r.inner.serveOthers()
 	}

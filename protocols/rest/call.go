@@ -11,6 +11,9 @@ const (
 	// ordinaryBytes is the largest buffer that is kept between requests and
 	// not charged against the memory limit.
 	ordinaryBytes = 64 << 10
+	// sparedBytes is the most that a request which holds memory already must leave
+	// for those that hold less.
+	sparedBytes = 4 << 20
 	// transferBytes is how much of a body must move within each stall timeout.
 	transferBytes = 256 << 10
 )
@@ -64,7 +67,7 @@ func (c *call) recycle() {
 
 // reserve charges memory until the call ends.
 func (c *call) reserve(sizeBytes int) error {
-	if !c.store().ReserveMemory(int64(sizeBytes)) {
+	if c.store().SpareMemory()-int64(sizeBytes) < min(c.reservedBytes, sparedBytes) || !c.store().ReserveMemory(int64(sizeBytes)) {
 		return errNoBuffer
 	}
 	c.reservedBytes += int64(sizeBytes)
@@ -74,6 +77,10 @@ func (c *call) reserve(sizeBytes int) error {
 // resize gives buf the capacity asked for, charging what is beyond the ordinary.
 func (c *call) resize(buf *[]byte, capacity int) error {
 	if extra := capacity - max(cap(*buf), ordinaryBytes); extra > 0 {
+		if extra > transferBytes {
+			c.server.growing.Lock()
+			defer c.server.growing.Unlock()
+		}
 		if err := c.reserve(extra); err != nil {
 			return err
 		}

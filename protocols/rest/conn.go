@@ -16,6 +16,10 @@ import (
 // conn is an accepted connection.
 type conn struct {
 	lazyConn
+	server *Server
+	// headerBytes counts those of the request at hand. If crowded is set, they did not fit.
+	headerBytes atomic.Int64
+	crowded     atomic.Bool
 	// routed is set from when a request reaches the router until its reply
 	// has been written.
 	routed atomic.Bool
@@ -37,13 +41,17 @@ func (c *conn) extendDeadlines(by time.Duration) {
 	_ = c.SetDeadline(time.Now().Add(by)) // It cannot fail.
 }
 
-// unparsableReply answers a request that net/http would not pass on.
-var unparsableReply = func() []byte {
-	body := invalid("malformed HTTP request, a broken %%XX escape in the path, or more than %d bytes of headers",
-		maxHeaderBytes).toJSON()
-	return fmt.Appendf(nil, "HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\n"+
-		"Content-Length: %d\r\nConnection: close\r\n\r\n%s", len(body), body)
-}()
+// The answers to requests that net/http would not pass on.
+var (
+	unparsableReply = lastReply(invalid("malformed HTTP request, a broken %%XX escape in the path, or more than %d bytes of headers", maxHeaderBytes))
+	crowdedReply    = lastReply(refusal(http.StatusServiceUnavailable, "unavailable", errHeadersCrowded.Error()))
+)
+
+func lastReply(e *apiError) []byte {
+	body := e.toJSON()
+	return fmt.Appendf(nil, "HTTP/1.1 %d %s\r\nContent-Type: application/json\r\n"+
+		"Content-Length: %d\r\nConnection: close\r\n\r\n%s", e.status, http.StatusText(e.status), len(body), body)
+}
 
 // Write replaces the refusals that net/http writes by itself just before it
 // closes. They are plain text and some are 5xx, which clients would retry.
@@ -51,7 +59,11 @@ func (c *conn) Write(p []byte) (int, error) {
 	if c.routed.Load() {
 		return c.lazyConn.Write(p)
 	}
-	if _, err := c.lazyConn.Write(unparsableReply); err != nil {
+	reply := unparsableReply
+	if c.crowded.Load() {
+		reply = crowdedReply
+	}
+	if _, err := c.lazyConn.Write(reply); err != nil {
 		return 0, err
 	}
 	return len(p), nil
@@ -93,7 +105,7 @@ func (l listener) Accept() (net.Conn, error) {
 		}
 		open, limit := int(l.server.open.Add(1)), int(l.server.maxConns.Load())
 		if limit == 0 || open <= limit+spareConns {
-			c := &conn{surplus: limit != 0 && open > limit}
+			c := &conn{server: l.server, surplus: limit != 0 && open > limit}
 			c.init(rawsocket.Wrap(accepted), l.server.opts.StallTimeout/32)
 			return c, nil
 		}
@@ -116,8 +128,10 @@ func (s *Server) connChanged(c net.Conn, state http.ConnState) {
 	case http.StateActive:
 		c.keepOnShutdown()
 	case http.StateIdle:
+		c.forgetHeaders()
 		c.routed.Store(false)
 	case http.StateClosed:
+		c.forgetHeaders()
 		c.keepOnShutdown()
 		s.open.Add(-1)
 	}

@@ -60,10 +60,13 @@ type Backend struct {
 
 // Server serves the REST API on any number of listeners.
 type Server struct {
-	opts           Options
-	http           http.Server
-	calls          sync.Pool
-	open, maxConns atomic.Int64
+	opts            Options
+	http            http.Server
+	calls           sync.Pool
+	open, maxConns  atomic.Int64
+	longHeaderBytes atomic.Int64
+	// growing lets the store see each large buffer before it makes way for the next.
+	growing sync.Mutex
 
 	backend  Backend
 	attached chan struct{} // Closed once backend is set.

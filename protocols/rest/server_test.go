@@ -248,3 +248,22 @@ func TestShutdownIsGraceful(t *testing.T) {
 	}
 	r.must(<-stopped)
 }
+
+func TestLongHeadersShareOneAllowance(t *testing.T) {
+	r := start(t, rigOptions{})
+	long := "GET /v1/kv/k HTTP/1.1\r\nHost: localhost\r\nX-Long: " + strings.Repeat("x", ordinaryHeaderBytes+1000) + "\r\n\r\n"
+	for _, c := range []struct {
+		othersHold int64
+		want       int
+	}{{0, 404}, {sharedHeaderBytes, 503}} {
+		r.server.longHeaderBytes.Add(c.othersHold)
+		conn := r.dial()
+		_, err := io.WriteString(conn, long)
+		r.must(err)
+		if got := r.read(bufio.NewReader(conn), "GET"); got.status != c.want {
+			t.Errorf("got %+v, want %d", got, c.want)
+		}
+		r.expect("GET /v1/kv/k", "404")
+		r.eventually("its share is back", func() bool { return r.server.longHeaderBytes.Load() == c.othersHold })
+	}
+}

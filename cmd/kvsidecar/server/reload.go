@@ -105,9 +105,9 @@ func (s *server) enforce(next *settings.Settings, secrets access.Settings) error
 	s.access.Set(secrets)
 	s.setBufferLimits(next)
 
-	loopConns, httpConns := connectionLimits(next.MaxConns, s.descriptors)
+	loopConns, httpConns := connectionLimits(next, s.descriptors)
 	if loopConns < next.MaxConns && loopConns != s.loops.MaxConns() {
-		s.log.Warn("lowered --max-conns to fit the descriptor limit; raise that with ulimit -n or LimitNOFILE=", "max_conns", loopConns)
+		s.log.Warn("lowered --max-conns to fit --max-memory-bytes and the descriptor limit, which ulimit -n or LimitNOFILE= raises", "max_conns", loopConns)
 	}
 	s.loops.SetMaxConns(loopConns)
 	s.rest.SetMaxConns(httpConns)

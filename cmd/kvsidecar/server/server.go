@@ -93,7 +93,7 @@ func Run(ctx context.Context, opts Options) error {
 	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), first.settings.Threads+1))
 
 	if err = s.start(ctx); err == nil {
-		go s.notifier.Watchdog(ctx, s.loops.Probe)
+		go s.notifier.Watchdog(ctx, exceptDiskStalls(s.loops.Probe))
 		go heap.Pace(ctx, func() int64 { return s.store.Stats().CacheBytes })
 		s.followSettings(ctx, first, hangups)
 	}
@@ -173,7 +173,7 @@ func (s *server) serveHTTP(current *settings.Settings) {
 		Access: s.access, Databases: current.Databases, Log: s.log, Observe: s.monitor.ObserveHTTP,
 		Livez: http.HandlerFunc(s.monitor.Livez), Readyz: http.HandlerFunc(s.monitor.Readyz), Metrics: s.monitor.Metrics(),
 	})
-	_, httpConns := connectionLimits(current.MaxConns, s.descriptors)
+	_, httpConns := connectionLimits(current, s.descriptors)
 	s.rest.SetMaxConns(httpConns)
 	for _, listener := range s.listeners.http {
 		if current.TLSEverywhere() {

@@ -41,7 +41,7 @@ type Settings struct {
 	CompactPort Port      `var:"KV_COMPACT_PORT" group:"Connections" placeholder:"PORT" unset:"off" help:"The port of the compact protocol, usually 8356."`
 
 	Threads         int    `var:"KV_THREADS" group:"Connections" placeholder:"N" min:"1" max:"256" unset:"the usable CPUs" help:"Event loops. The count may change between runs."`
-	MaxConns        int    `var:"KV_MAX_CONNS" group:"Connections" live:"" placeholder:"N" min:"1" default:"10000" help:"The most clients at once. It is lowered to fit the descriptor limit."`
+	MaxConns        int    `var:"KV_MAX_CONNS" group:"Connections" live:"" placeholder:"N" min:"1" default:"10000" help:"The most clients at once. It is lowered to fit the descriptor and memory limits."`
 	IdleTimeoutSecs int    `var:"KV_IDLE_TIMEOUT_SECS" group:"Connections" live:"" placeholder:"SECONDS" min:"1" max:"2147483647" unset:"never" help:"Close RESP and compact connections that are idle this long. Subscribers and blocked clients are exempt."`
 	WatchStreams    Switch `var:"KV_WATCH_STREAMS" group:"Connections" default:"off" help:"Make a bare WATCH subscribe to changes instead of guarding a transaction."`
 

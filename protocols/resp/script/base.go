@@ -250,6 +250,9 @@ func (r *Runtime) pushChunk(l *lua.LState, source, name string) int {
 	default:
 		name = fmt.Sprintf(`[string "%s"]`, name)
 	}
+	if err := CheckSize(source, r.host.Limits().ProcessBytes); err != nil {
+		abort(err.Error())
+	}
 	proto, err := compile(source, name)
 	if err != nil {
 		return push(l, lua.LNil, lua.LString(err.Error()))

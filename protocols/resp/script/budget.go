@@ -10,8 +10,9 @@ import (
 
 // Limits bound one run of a script.
 type Limits struct {
-	StringBytes int64 // One string.
-	MemoryBytes int64 // All that the script holds at once, or its reply.
+	StringBytes  int64 // One string.
+	MemoryBytes  int64 // All that the script holds at once, or its reply.
+	ProcessBytes int64 // The limit of the whole process, or 0.
 }
 
 const (

@@ -49,6 +49,9 @@ func (r *Runtime) Load(host Host, source string) (*Library, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := CheckSize(body, host.Limits().ProcessBytes); err != nil {
+		return nil, err
+	}
 	proto, err := compile(body, "user_function")
 	if err != nil {
 		return nil, Error("ERR Error compiling function: " + err.Error())
