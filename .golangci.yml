@@ -4,6 +4,7 @@ run:
   timeout: 10m
   build-tags:
     - packages
+    - limits
 
 linters:
   default: standard

@@ -20,7 +20,7 @@ test-race:
 	go test -race -short ./engine ./engine/feed ./engine/disk/... ./fork ./health ./systemd ./protocols/loop ./protocols/resp ./protocols/rest ./protocols/compact
 
 lint:
-	go vet -tags packages,apps ./...
+	go vet -tags packages,apps,limits ./...
 	golangci-lint run ./...
 
 install: build
@@ -73,6 +73,11 @@ test-apps:
 bench-bullmq:
 	cmd/kvsidecar/apps/install node
 	$(MAKE) bench ARGS='bullmq $(ARGS)'
+
+# Floods and oversized requests under a memory cap. It needs 11,000 descriptors.
+.PHONY: test-limits
+test-limits:
+	CGO_ENABLED=0 go test -tags limits ./cmd/kvsidecar -run '^TestLimits' -count 1 $(ARGS)
 
 ENDURANCE ?= 20m
 .PHONY: endurance

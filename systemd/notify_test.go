@@ -41,6 +41,14 @@ func TestProgressPutsOffTheStartTimeout(t *testing.T) {
 	if got := next(); got != "STATUS=Loading: 1.0 MiB of 2.0 GiB\nEXTEND_TIMEOUT_USEC=90000000" {
 		t.Errorf("got %q", got)
 	}
+	// It is put off again for as long as there is progress, but not at every step.
+	notifier.lastProgress = time.Now().Add(time.Hour)
+	notifier.Loading(2<<20, 2<<30)
+	notifier.lastProgress = time.Now().Add(-progressInterval)
+	notifier.Loading(1<<30, 2<<30)
+	if got := next(); got != "STATUS=Loading: 1.0 GiB of 2.0 GiB\nEXTEND_TIMEOUT_USEC=90000000" {
+		t.Errorf("later, got %q", got)
+	}
 	notifier.Ready("bad file\nMAINPID=1")
 	if got := next(); got != "READY=1\nSTATUS=bad file MAINPID=1" {
 		t.Errorf("got %q", got)

@@ -8,13 +8,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sys/unix"
 
 	"kvsidecar/cmd/kvsidecar/servertest"
 )
@@ -103,26 +104,38 @@ func TestAnUnprivilegedUserWithLittleLockedMemory(t *testing.T) {
 	}
 }
 
-func residentMiB(t *testing.T, s *servertest.Server) int {
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.Pid()))
-	must(t, err)
-	kib, err := strconv.Atoi(string(regexp.MustCompile(`VmRSS:\s*(\d+)`).FindSubmatch(status)[1]))
-	must(t, err)
-	return kib >> 10
-}
+func residentMiB(s *servertest.Server) uint64 { return s.Status().VmRSS >> 20 }
 
 func TestMemoryIsSmallAtRestAndGivenBack(t *testing.T) {
 	t.Parallel()
 	const cacheMiB, allowanceMiB = 32, 48
 	s := servertest.New(t).Start("--threads", "2", "--memory-bytes", fmt.Sprint(cacheMiB, "mb"))
-	if got := residentMiB(t, s); got >= 20 {
+	if got := residentMiB(s); got >= 20 {
 		t.Errorf("an empty server takes %d MiB", got)
 	}
 	client, value := s.Client(redis.Options{}), make([]byte, 64<<10)
 	for i := range 2000 {
 		must(t, client.Set(t.Context(), strconv.Itoa(i%1000), value, 0).Err())
 	}
-	servertest.Eventually(t, "memory to fit the cache", func() bool { return residentMiB(t, s) <= cacheMiB+allowanceMiB })
+	servertest.Eventually(t, "memory to fit the cache", func() bool { return residentMiB(s) <= cacheMiB+allowanceMiB })
 	must(t, client.FlushAll(t.Context()).Err())
-	servertest.Eventually(t, "memory to go back", func() bool { return residentMiB(t, s) < cacheMiB })
+	servertest.Eventually(t, "memory to go back", func() bool { return residentMiB(s) < cacheMiB })
+}
+
+// The kernel counts a thread that sleeps in io_uring_enter as waiting for the disk.
+func TestAnIdleServerCausesNoIOWait(t *testing.T) {
+	t.Parallel()
+	s := servertest.New(t).Start("--memory-bytes", "64kb")
+	client := s.Client(redis.Options{})
+	fill(t, client, 2000)
+	requireFilled(t, client, 2000)
+	exchange(t, dial(t, s.RESP), "PING\r\nBLPOP q 0\r\n", "+PONG\r\n")
+	servertest.Eventually(t, "every thread to sleep outside the ring", func() bool {
+		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", s.Pid()))
+		return len(threads) > 0 && !slices.ContainsFunc(threads, func(thread string) bool {
+			stat, _ := os.ReadFile(thread + "/stat")
+			call, _ := os.ReadFile(thread + "/syscall")
+			return !strings.Contains(string(stat), ") S ") || strings.HasPrefix(string(call), fmt.Sprint(unix.SYS_IO_URING_ENTER, " "))
+		})
+	})
 }

@@ -57,25 +57,7 @@ func TestSystemdIsToldOfEachState(t *testing.T) {
 	fill(t, s.Client(redis.Options{}), 1000)
 	s.Stop()
 
-	path := filepath.Join(t.TempDir(), "n")
-	manager, err := net.ListenPacket("unixgram", path)
-	must(t, err)
-	defer manager.Close()
-	must(t, manager.SetDeadline(time.Now().Add(servertest.Patience)))
-	await := func(state string) {
-		t.Helper()
-		for message := make([]byte, 4096); ; {
-			n, _, err := manager.ReadFrom(message)
-			if err != nil {
-				t.Fatalf("waiting for %s: %v", state, err)
-			}
-			if strings.Contains(string(message[:n]), state) {
-				return
-			}
-		}
-	}
-
-	s.Env = append(s.Env, "NOTIFY_SOCKET="+path, "WATCHDOG_USEC=4000000")
+	await := superviseWith(t, s, "WATCHDOG_USEC=4000000")
 	s.Launch()
 	await("EXTEND_TIMEOUT_USEC=")
 	await("READY=1")
@@ -86,4 +68,37 @@ func TestSystemdIsToldOfEachState(t *testing.T) {
 	await("READY=1")
 	s.Stop()
 	await("STOPPING=1")
+}
+
+// superviseWith stands in for systemd, and returns a function that waits for a state.
+func superviseWith(t *testing.T, s *servertest.Server, variables ...string) (await func(state string)) {
+	path := filepath.Join(t.TempDir(), "n")
+	manager, err := net.ListenPacket("unixgram", path)
+	must(t, err)
+	t.Cleanup(func() { _ = manager.Close() })
+	s.Env = append(append(s.Env, "NOTIFY_SOCKET="+path), variables...)
+	// A socket that nobody reads would soon hold the server up.
+	messages := make(chan string, 10_000)
+	go func() {
+		for message := make([]byte, 4096); ; {
+			n, _, err := manager.ReadFrom(message)
+			if err != nil {
+				return
+			}
+			messages <- string(message[:n])
+		}
+	}()
+	return func(state string) {
+		t.Helper()
+		for deadline := time.After(servertest.Patience); ; {
+			select {
+			case message := <-messages:
+				if strings.Contains(message, state) {
+					return
+				}
+			case <-deadline:
+				t.Fatalf("systemd was not told %s:\n%s", state, s.Log())
+			}
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"kvsidecar/protocols/resp"
 	"kvsidecar/protocols/resp/resptest"
@@ -160,4 +161,15 @@ func TestWatcherThatStopsReadingIsDropped(t *testing.T) {
 	if rest := c.Rest(); !strings.HasSuffix(rest, "\r\n-LAGGED reconnect with SINCE\r\n") {
 		t.Errorf("the stream ends in %q", rest[max(len(rest)-60, 0):])
 	}
+}
+
+func TestQuietWatchStreamGetsHeartbeats(t *testing.T) {
+	c := dialRESP3(resptest.Start(t, resptest.Options{Resp: resp.Config{WatchHeartbeat: 10 * time.Millisecond}}))
+	c.Send("PWATCH", "k")
+	got := ""
+	for got != watchFrame("ready") { // On a slow machine the catch-up is quiet too.
+		got = resptest.Flatten(c.Receive())
+	}
+	c.Expect(watchFrame("heartbeat"))
+	c.Expect(watchFrame("heartbeat"))
 }

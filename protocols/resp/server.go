@@ -31,6 +31,8 @@ type Config struct {
 	Version      string // Ours, not the Redis version that we speak.
 	Databases    int    // The range of SELECT; 0 means 1024.
 	WatchStreams bool   // Every WATCH subscribes.
+	// WatchHeartbeat replaces the 30 seconds for which a watch stream may be silent.
+	WatchHeartbeat time.Duration
 
 	// Parameters are the settings that CONFIG shows beyond the server's own. One
 	// with the name of a built-in parameter replaces it.

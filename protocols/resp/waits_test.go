@@ -13,6 +13,7 @@ import (
 	"kvsidecar/engine"
 	"kvsidecar/engine/disk"
 	"kvsidecar/engine/disk/simdisk"
+	"kvsidecar/fork"
 	"kvsidecar/protocols/resp"
 	"kvsidecar/protocols/resp/resptest"
 )
@@ -149,4 +150,33 @@ func TestNothingTellsOfAWriteBeforeItIsSynced(t *testing.T) {
 	notified.Expect("*3 $7 message $16 __keyspace@0__:k $3 set")
 	tracker.Expect(">2 $10 invalidate *1 $1 k")
 	reader.Expect("$3 new")
+}
+
+func TestALongLoadReportsProgressThroughout(t *testing.T) {
+	t.Parallel()
+	s := startStalling(t, engine.Limits{})
+	s.Options.Engine.SegmentBytes = 256 << 10
+	c := s.chill()
+	for i := range 100 {
+		c.Do("SET", fmt.Sprint(i), strings.Repeat("x", 30_000))
+	}
+	var reports []int64
+	s.Options.Engine.Progress = func(done, _ int64) { reports = append(reports, done) }
+	s.Restart()
+	if !slices.IsSorted(reports) || len(slices.Compact(reports)) < 5 {
+		t.Errorf("a load of many segments reported %v", reports)
+	}
+}
+
+func TestMovingAWatchedKeyDoesNotAbort(t *testing.T) {
+	t.Parallel()
+	s := startStalling(t, engine.Limits{CacheBytes: 64 << 10})
+	guard, other := s.Dial(), s.Dial()
+	guard.Check("SET k v\r\nWATCH k", "+OK", "+OK")
+	for i := range 400 {
+		other.Do("SET", fmt.Sprint(i%200), strings.Repeat("x", 8000))
+	}
+	other.Do("BGREWRITEAOF")
+	resptest.Eventually(t, "its segment is gone", func() bool { return fork.NewLedger(s.Store.Stats()).ReclaimedFiles > 0 })
+	guard.Check("MULTI\r\nGET k\r\nEXEC", "+OK", "+QUEUED", "*1 $1 v")
 }

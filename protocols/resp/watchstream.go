@@ -1,6 +1,7 @@
 package resp
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -15,7 +16,7 @@ func init() {
 }
 
 const (
-	watchHeartbeat = 30 * time.Second
+	defaultWatchHeartbeat = 30 * time.Second
 	// watchTurnBytes is how much of a stream is encoded before other
 	// connections get their turn.
 	watchTurnBytes = 64 << 10
@@ -100,14 +101,14 @@ func (s *watchStream) drain(out *reply.Writer) (done bool) {
 			return true
 		}
 	}
-	now := s.client.server.now()
-	if out.Mark() == start && now-s.lastFrameAt >= watchHeartbeat {
+	now, heartbeat := s.client.server.now(), cmp.Or(s.client.server.config.WatchHeartbeat, defaultWatchHeartbeat)
+	if out.Mark() == start && now-s.lastFrameAt >= heartbeat {
 		writeWatchHead(out, "heartbeat", 0)
 	}
 	if out.Mark() != start {
 		s.lastFrameAt = now
 	}
-	s.client.conn.WakeAfter(s.lastFrameAt + watchHeartbeat - now)
+	s.client.conn.WakeAfter(s.lastFrameAt + heartbeat - now)
 	return false
 }
 

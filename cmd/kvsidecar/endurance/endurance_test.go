@@ -29,7 +29,8 @@ func TestMain(m *testing.M) { servertest.Main(m) }
 func TestAMixedLoadEndsFlat(t *testing.T) {
 	duration, err := time.ParseDuration(cmp.Or(os.Getenv("KV_ENDURANCE_TIME"), "1s"))
 	must(t, err)
-	s := servertest.New(t).Start("--threads", "2", "--memory-bytes", "4mb")
+	// Emptied namespaces are forgotten at the limit, which a quarter of the run must reach often.
+	s := servertest.New(t).Start("--threads", "2", "--memory-bytes", "4mb", "--databases", "128")
 	idle, l := takeSample(s), newLoad(t, s)
 	must(t, l.fill())
 
