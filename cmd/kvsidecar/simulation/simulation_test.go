@@ -74,6 +74,7 @@ func (w *world) forkDuring(oneIn int, work func()) {
 		images []*simdisk.Disk
 	)
 	d, floor, random := w.disk, w.synced, rand.New(rand.NewPCG(w.random.Uint64(), 0))
+	watchers := cloneWatchers(w.watchers) // They cannot know what comes after the fork.
 	d.SetHook(func(call simdisk.Call) error {
 		mu.Lock()
 		defer mu.Unlock()
@@ -87,17 +88,17 @@ func (w *world) forkDuring(oneIn int, work func()) {
 	mu.Lock()
 	defer mu.Unlock()
 	for _, image := range images {
-		w.branch(image, floor, random.Uint64())
+		w.branch(image, floor, watchers, random.Uint64())
 	}
 }
 
 // branch boots a fork. Some go on to live, and crash, apart from their parent.
-func (w *world) branch(image *simdisk.Disk, floor int, seed uint64) {
+func (w *world) branch(image *simdisk.Disk, floor int, watchers []*watcher, seed uint64) {
 	w.noteEvictions()
 	child := &world{config: w.config, random: rand.New(rand.NewPCG(seed, 1)), allDeadlines: slices.Clone(w.allDeadlines)}
 	child.nowMs.Store(w.nowMs.Load())
 	child.states, child.process = slices.Clone(w.states), new(process)
-	child.watchers = cloneWatchers(w.watchers)
+	child.watchers = cloneWatchers(watchers)
 	child.resume(image, floor)
 	child.synced = child.acknowledged
 	if child.oneIn(3) {
@@ -129,7 +130,7 @@ func (w *world) reclaimBesideClients() {
 			w.write(w.flushOrSwap)
 		}
 		if w.listen(); w.oneIn(4) {
-			w.branch(w.disk.Fork(), w.synced, w.random.Uint64())
+			w.branch(w.disk.Fork(), w.synced, w.watchers, w.random.Uint64())
 		}
 		return nil
 	})
