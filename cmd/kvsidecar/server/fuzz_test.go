@@ -7,6 +7,8 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -52,6 +54,21 @@ func FuzzHandOver(f *testing.F) {
 			return s.Loops.Stats(s.Resp.Name()).Active == 0 && s.Loops.Stats(compact.Name).Active == 0
 		})
 	})
+}
+
+func TestAManifestCannotClaimMemory(t *testing.T) {
+	var encoded bytes.Buffer
+	if err := gob.NewEncoder(&encoded).Encode(manifest{Parcel: &loop.Parcel{Shared: map[string][]byte{"name": nil}}}); err != nil {
+		t.Fatal(err)
+	}
+	millionsOfEntries := bytes.Replace(encoded.Bytes(), []byte("\x01\x04name"), []byte("\xfc\x00\x20\x00\x00\x00"), 1)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := readManifest(bytes.NewReader(millionsOfEntries), 0)
+	runtime.ReadMemStats(&after)
+	if taken := after.TotalAlloc - before.TotalAlloc; err == nil || !strings.Contains(err.Error(), "unreadable") || taken > 16<<20 {
+		t.Errorf("%v, after taking %d bytes", err, taken)
+	}
 }
 
 func startInMemory(t testing.TB) (*resptest.Server, *compact.Protocol) {

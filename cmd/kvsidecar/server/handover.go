@@ -128,11 +128,12 @@ func (s *server) withdraw(passed systemd.Passed) (*manifest, error) {
 }
 
 func readManifest(file io.ReaderAt, sockets int) (*manifest, error) {
-	var m manifest
+	// gob would make a missing map as large as the bytes claim.
+	m := manifest{Parcel: &loop.Parcel{Shared: map[string][]byte{}}}
 	if err := gob.NewDecoder(bufio.NewReader(io.NewSectionReader(file, 0, math.MaxInt64))).Decode(&m); err != nil {
 		return nil, fmt.Errorf("their state is unreadable: %w", err)
 	}
-	if m.Version != manifestVersion || m.Parcel == nil || len(m.Parcel.Conns) != sockets {
+	if m.Version != manifestVersion || len(m.Parcel.Conns) != sockets {
 		return nil, errors.New("their state is from another version")
 	}
 	return &m, nil

@@ -53,9 +53,16 @@ func FuzzDecode(f *testing.F) {
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		framed := append(binary.LittleEndian.AppendUint32(nil, uint32(len(payload))), payload...)
 		file := append(binary.LittleEndian.AppendUint32(nil, crc32.Checksum(framed, castagnoli)), framed...)
+		_, _, _ = Salvage(slices.Concat(payload, file))
 		contents, err := Decode(append(file, payload...))
 		if err != nil || contents.WholeBytes == 0 {
 			return
+		}
+		bit := int(binary.LittleEndian.Uint32(file)) % (8 * len(file))
+		flipped := slices.Clone(file)
+		flipped[bit/8] ^= 1 << (bit % 8)
+		if mended, whole, err := Salvage(flipped); err != nil || !whole || !slices.Equal(flipped, file) || mended.WholeBytes != int64(len(file)) {
+			t.Fatalf("with bit %d flipped, salvage gives %+v, %v, %v", bit, mended, whole, err)
 		}
 		for _, runs := range contents.Deaths {
 			for _, run := range runs {
