@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"kvsidecar/engine"
 	"kvsidecar/engine/disk/simdisk"
@@ -210,5 +211,25 @@ func TestEvictingWritersDoNotWaitForAFailedLog(t *testing.T) {
 	}
 	if err := r.trySet(1, nil, engine.SetOptions{}); !errors.Is(err, engine.ErrFull) {
 		t.Errorf("the next one ended in %v", err)
+	}
+}
+
+// The record of a segment's evictions is largest for the smallest keys.
+func TestACacheOfTinyKeysGoesOnWhenItsVolumeIsFilled(t *testing.T) {
+	const keys = 6000
+	for extra := 0; extra < 2400; extra += 120 { // Spread over one tail.
+		r := newRig(t, fork.Limits{WhenFull: fork.Evict}, engine.Options{})
+		r.run()
+		for n := range 2 * keys {
+			if n == keys+extra {
+				r.sync()
+				r.disk.SetCapacity(r.disk.UsedBytes())
+			}
+			r.advance(time.Millisecond)
+			if err := r.trySet(n, nil, engine.SetOptions{}); err != nil {
+				t.Fatalf("write %d, with the volume filled at %d: %v", n, keys+extra, err)
+			}
+		}
+		r.close()
 	}
 }
