@@ -6,7 +6,9 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"os"
 	"strings"
 	"sync"
@@ -59,7 +61,7 @@ func (s *cappedServer) beside(trouble func()) {
 		}
 	}()
 	for name, call := range map[string]caller{
-		"RESP": respCaller(t, s.Server), "compact": compactCaller(t, s.Server), "REST": restCaller(t, s.Server), "script": s.scriptCaller(),
+		"RESP": respCaller(t, s.Server), "compact": compactCaller(t, s.Server), "REST": s.steadyRESTCaller(), "script": s.scriptCaller(),
 	} {
 		round := func(n int) bool {
 			id := fmt.Sprint(n)
@@ -80,6 +82,30 @@ func (s *cappedServer) beside(trouble func()) {
 		})
 	}
 	trouble()
+}
+
+// steadyRESTCaller stays on one connection. net/http's client may change to a new
+// one at any time, which a server at its connection limit rightly refuses.
+func (s *cappedServer) steadyRESTCaller() caller {
+	conn := dial(s.t, s.HTTP)
+	replies := bufio.NewReader(conn)
+	return func(r request) (outcome, error) {
+		method, body := http.MethodGet, ""
+		if r.verb == set {
+			method, body = http.MethodPut, padded(r.id)
+		}
+		fmt.Fprintf(conn, "%s /v1/kv/%s HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", method, r.key, len(body), body)
+		response, err := http.ReadResponse(replies, nil)
+		if err != nil {
+			return outcome{}, err
+		}
+		defer response.Body.Close()
+		value, err := io.ReadAll(response.Body)
+		if response.StatusCode >= http.StatusMultipleChoices {
+			err = fmt.Errorf("%s: %s", response.Status, value)
+		}
+		return outcome{id: string(value)}, err
+	}
 }
 
 // scriptCaller sends requests that are too long for one read, with new scripts.
