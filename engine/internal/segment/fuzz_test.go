@@ -22,17 +22,17 @@ func withRightSums(data []byte) []byte {
 	if len(file) >= stampBytes+TrailerBytes {
 		sum(len(file)-TrailerBytes, TrailerBytes)
 	}
-	for offset, size := stampBytes, 0; offset+markBytes <= len(file); offset += size {
+	for offset := stampBytes; offset+markBytes <= len(file); {
+		size := markBytes
 		if l, ok := new(deltas).readRecord(file[offset:], new(Record)); ok {
 			keyEnd := offset + crcBytes + l.head + l.key
 			binary.LittleEndian.PutUint16(file[keyEnd:], uint16(checksum(fuzzedID, uint32(offset), file[offset+crcBytes:keyEnd])))
 			size = l.total()
-		} else if kind := Kind(file[offset+crcBytes]); kind == kindMark || kind == kindSeal {
-			size = markBytes
-		} else {
+		} else if kind := Kind(file[offset+crcBytes]); kind != kindMark && kind != kindSeal {
 			break
 		}
 		sum(offset, size)
+		offset += size
 	}
 	return file
 }
