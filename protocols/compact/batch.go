@@ -36,9 +36,9 @@ type batch struct {
 
 // fill parses the requests at the front of in. Its error is about the bytes
 // that follow them.
-func (b *batch) fill(in []byte, h *handler) error {
+func (b *batch) fill(in []byte, h *handler, maxRequests int) error {
 	b.requests, b.entries, b.keys = b.requests[:0], b.entries[:0], b.keys[:0]
-	for len(b.requests) < batchRequests && len(b.keys) < batchKeys {
+	for len(b.requests) < maxRequests && len(b.keys) < batchKeys {
 		b.requests = append(b.requests, request{})
 		r := &b.requests[len(b.requests)-1]
 		// Progress is kept only for the first frame: a later one is parsed

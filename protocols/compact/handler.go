@@ -21,7 +21,7 @@ func (h *handler) Serve(in []byte) (consumed int) {
 	b := h.protocol.batches.Get().(*batch)
 	defer h.protocol.recycle(b)
 	for h.conn.Ready() {
-		err := b.fill(in[consumed:], h)
+		err := b.fill(in[consumed:], h, batchRequests)
 		if len(b.requests) > 0 {
 			h.session.Prefetch(b.keys)
 		}
@@ -41,6 +41,17 @@ func (h *handler) Serve(in []byte) (consumed int) {
 		}
 	}
 	return consumed
+}
+
+// Preview implements loop.Previewer.
+func (h *handler) Preview(in []byte, ahead *engine.Lookahead) {
+	b := h.protocol.batches.Get().(*batch)
+	defer h.protocol.recycle(b)
+	_ = b.fill(in, h, 1) // Serve will meet the same error.
+	h.progress = progress{}
+	if len(b.keys) == 1 && b.requests[0].sizeBytes == len(in) {
+		ahead.Add(h.protocol.Store, &b.keys[0])
+	}
 }
 
 // run answers r, or parks the connection and reports false.

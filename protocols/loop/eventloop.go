@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kvsidecar/engine"
 	"kvsidecar/protocols/loop/rawsocket"
 )
 
@@ -45,6 +46,7 @@ type eventLoop struct {
 	readyHead  int
 	batch      []*Conn // Visited, and due a delivery.
 	batchBytes int
+	ahead      engine.Lookahead
 	spareInbox []*Conn
 	sweepTimer *time.Timer // Non-nil while a sweep is to come.
 	stopping   bool
@@ -100,7 +102,11 @@ func (l *eventLoop) turn(patience time.Duration) {
 	l.poll(patience)
 	l.now = time.Since(l.started)
 	l.readInbox()
-	for due := len(l.ready) - l.readyHead; due > 0 && l.readyHead < len(l.ready); due-- {
+	for due, readAhead := len(l.ready)-l.readyHead, 0; due > 0 && l.readyHead < len(l.ready); due-- {
+		if readAhead == 0 {
+			readAhead = l.readAhead(l.ready[l.readyHead:][:min(due, len(l.ready)-l.readyHead, batchConns)])
+		}
+		readAhead--
 		c := l.ready[l.readyHead]
 		l.readyHead++
 		c.scheduled = false
@@ -113,6 +119,22 @@ func (l *eventLoop) turn(patience time.Duration) {
 	waiting := copy(l.ready, l.ready[l.readyHead:])
 	clear(l.ready[waiting:])
 	l.ready, l.readyHead = l.ready[:waiting], 0
+}
+
+// readAhead reads for some leading connections, at least one, before any of them
+// is served, so that the cache misses of their requests overlap. It returns how many.
+func (l *eventLoop) readAhead(conns []*Conn) (count int) {
+	if len(conns) == 1 {
+		return 1
+	}
+	defer l.ahead.Prefetch()
+	for _, c := range conns {
+		// Much input is best served while it is still in the CPU's cache.
+		if count++; c.readAhead(&l.ahead) > smallReadBytes {
+			break
+		}
+	}
+	return count
 }
 
 func (l *eventLoop) nestedTurn(patience time.Duration) {

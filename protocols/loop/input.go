@@ -1,5 +1,7 @@
 package loop
 
+import "kvsidecar/engine"
+
 const (
 	// readBytes is a connection's share of input in one turn.
 	readBytes = 64 << 10
@@ -60,6 +62,20 @@ func (c *Conn) open() {
 	c.beginOutput()
 	c.handler = c.endpoint.protocol.Open(c)
 	c.endOutput()
+}
+
+// readAhead does the reading of the next visit, for a connection that is between
+// requests, and returns how many bytes came.
+func (c *Conn) readAhead(ahead *engine.Lookahead) int {
+	previewer, ok := c.handler.(Previewer)
+	between := c.phase == open && c.pause == running && c.input.buf == nil && !c.serving && !c.killed && !c.runnable
+	if !ok || !between || !c.wantsInput() || !c.read() {
+		return 0
+	}
+	if c.runnable = true; c.input.len() <= smallReadBytes {
+		previewer.Preview(c.input.buf.bytes(), ahead)
+	}
+	return c.input.len()
 }
 
 // advance reads once and lets the handler run.

@@ -46,6 +46,13 @@ type Handler interface {
 	Closed()
 }
 
+// A Previewer is a Handler that can say which key its next Serve will use.
+type Previewer interface {
+	// Preview is shown input that has just arrived, and adds a key if that is one
+	// whole request. It changes neither in nor the handler's state.
+	Preview(in []byte, ahead *engine.Lookahead)
+}
+
 // Store is what the loops need of an *engine.Store: its reply gate and its
 // memory account.
 type Store interface {

@@ -37,11 +37,11 @@ type parsed struct {
 }
 
 // parseBatch fills the worker's batch from the front of in.
-func (cl *client) parseBatch(w *worker, in []byte, maxArgumentBytes int) *batch {
+func (cl *client) parseBatch(w *worker, in []byte, maxRequests, maxArgumentBytes int) *batch {
 	b := &w.batch
 	requests, args, keys := b.requests[:0], emptied(b.args), emptied(b.keys)
 	at, size := 0, 0
-	for b.err = nil; at < len(in) && len(requests) < maxBatchRequests && len(keys) < maxBatchKeys; at += size {
+	for b.err = nil; at < len(in) && len(requests) < maxRequests && len(keys) < maxBatchKeys; at += size {
 		firstArg := len(args)
 		if args, size, b.err = cl.parser.Next(args, in[at:], maxArgumentBytes); size == 0 {
 			break
@@ -64,10 +64,19 @@ func (cl *client) parseBatch(w *worker, in []byte, maxArgumentBytes int) *batch 
 	return b
 }
 
+// Preview implements loop.Previewer.
+func (cl *client) Preview(in []byte, ahead *engine.Lookahead) {
+	b := cl.parseBatch(cl.loop.worker, in, 1, len(in))
+	cl.parser = request.Parser{}
+	if b.size == len(in) && len(b.keys) == 1 {
+		b.Describe(0, ahead.Add(cl.server.store, &b.keys[0]))
+	}
+}
+
 // serveBatch runs a batch of requests from the front of in. It returns the bytes
 // that it is done with, and whether another batch may follow at once.
 func (cl *client) serveBatch(w *worker, in []byte, maxArgumentBytes int) (consumed int, more bool) {
-	b := cl.parseBatch(w, in, maxArgumentBytes)
+	b := cl.parseBatch(w, in, maxBatchRequests, maxArgumentBytes)
 	cl.session.PrefetchFor(b, b.keys)
 	for i := 0; i < len(b.requests); {
 		ran := 0
