@@ -65,7 +65,7 @@ const (
 	fullRateBytesPerSecond = 500 << 20
 	brakeStepBytes         = 128 << 10
 	// Timers are no finer than shortestBrake.
-	shortestBrake, longestBrake = time.Millisecond, 4 * time.Millisecond
+	shortestBrake, longestBrake = time.Millisecond, 8 * time.Millisecond
 )
 
 type brake struct {

@@ -24,9 +24,11 @@ type Stats struct {
 	// CacheHits and CacheMisses by whether its value was in memory.
 	KeyHits, KeyMisses                               int64
 	CacheHits, CacheMisses, CacheBytes, CacheEntries int64
-	IndexBytes, MemoryBytes                          int64
-	DamagedReads                                     int64
-	Syncs, SyncFailures                              int64
+	// CacheHeapBytes is the part of CacheBytes that is on the Go heap.
+	CacheHeapBytes          int64
+	IndexBytes, MemoryBytes int64
+	DamagedReads            int64
+	Syncs, SyncFailures     int64
 	// InheritedBytes were there at the start and are still untouched.
 	SealedSegments, DiskBytes, LiveBytes, InheritedBytes int64
 	// ClientBytes are the keys, values and metadata that clients wrote. The next
@@ -181,6 +183,7 @@ func (t *tally) finish(nowMs int64) Stats {
 
 // complete adds the figures that need no shard's lock.
 func (s *Store) complete(st Stats) Stats {
+	st.CacheHeapBytes, _ = s.pool.HeapBytes()
 	l, b := s.log, s.blobs
 	deadBlobBytes, inheritedBlobBytes := b.Usage()
 	st.SealedSegments, st.InheritedBytes = l.Files()

@@ -39,10 +39,10 @@ func ProcessBytes() int64 {
 	return values[0] - values[1]
 }
 
-// Pace runs until ctx is done. cachedBytes is what the store's cache holds: when
+// Pace runs until ctx is done. cached gives what the store's cache holds: when
 // that falls, there may be garbage although nothing was allocated. An operator's
 // own GOGC is left in force.
-func Pace(ctx context.Context, cachedBytes func() int64) {
+func Pace(ctx context.Context, cached func() (bytes, onHeap int64)) {
 	if os.Getenv("GOGC") == "" {
 		setHeadroom(ctx)
 	}
@@ -53,11 +53,12 @@ func Pace(ctx context.Context, cachedBytes func() int64) {
 	for ticks := time.Tick(tidyInterval); ; {
 		select {
 		case <-ticks:
-			values := read("/gc/heap/allocs:bytes", "/gc/heap/live:bytes")
-			if t.due(values[0], cachedBytes()) {
+			allocated := read("/gc/heap/allocs:bytes")[0]
+			cachedBytes, onHeap := cached()
+			if t.due(allocated, cachedBytes) {
 				debug.FreeOSMemory()
 			}
-			huge.step(values[0], values[1])
+			huge.step(allocated, onHeap)
 		case <-ctx.Done():
 			return
 		}

@@ -39,9 +39,9 @@ func hugePagesOnRequest() bool {
 }
 
 // step does a part of a pass. Whatever fails only leaves pages small.
-func (c *collapser) step(allocated, liveBytes int64) {
+func (c *collapser) step(allocated, objectBytes int64) {
 	if c.next >= c.end {
-		if allocated-c.allocated < hugeBytes || liveBytes < worthCollapsingBytes || !hugePagesOnRequest() {
+		if allocated-c.allocated < hugeBytes || objectBytes < worthCollapsingBytes || !hugePagesOnRequest() {
 			return
 		}
 		start, end := heapMapping()

@@ -94,7 +94,10 @@ func Run(ctx context.Context, opts Options) error {
 
 	if err = s.start(ctx); err == nil {
 		go s.notifier.Watchdog(ctx, exceptDiskStalls(s.loops.Probe))
-		go heap.Pace(ctx, func() int64 { return s.store.Stats().CacheBytes })
+		go heap.Pace(ctx, func() (bytes, onHeap int64) {
+			stats := s.store.Stats()
+			return stats.CacheBytes, stats.CacheHeapBytes
+		})
 		s.followSettings(ctx, first, hangups)
 	}
 	if errors.Is(err, context.Canceled) {

@@ -202,6 +202,7 @@ func (s *Store) write(b *Blob, value []byte, replacing bool) error {
 	if err != nil {
 		return err
 	}
+	f.StartWriteback(b.Bytes) // It is whole, and the next sync then waits less.
 	s.WrittenBytes.Add(b.Bytes)
 	s.DirtiedBlocks.Add(log.Blocks(0, b.Bytes))
 	return f.Close()
