@@ -17,7 +17,7 @@ func (m *mover) evictBatch(batch *footerBatch) error {
 	if _, err := s.log.Released(); err != nil {
 		return err
 	}
-	hasRoom := s.log.Shortage() == nil
+	hasRoom := s.log.Shortage() == nil && s.roomUnder(s.ceiling.Load()) > 0
 	tx, err := m.session.enter(s.allShards(), nil)
 	if err != nil {
 		return err
@@ -44,7 +44,7 @@ func (m *mover) evictBatch(batch *footerBatch) error {
 	if len(revisions) == 0 {
 		return nil
 	}
-	// On a full volume the record goes into the tail's slack, as a new segment
+	// At a limit the record goes into the tail's slack, as a new segment
 	// would take the space that the job needs.
 	if tx.takeOrder(); hasRoom {
 		tx.startWriting()

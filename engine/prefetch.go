@@ -54,6 +54,7 @@ func (s *Session) PrefetchFor(commands Batch, keys []Key) {
 			case Type(e.Type()) == TypeString && len(s.upcoming) < maxUpcoming:
 				store.pool.Touch(e)
 				s.upcoming = append(s.upcoming, store.entries.Ref(e))
+				collections = collections || e.Extension() != 0
 			default:
 				store.pool.Prefetch(e)
 				collections = true

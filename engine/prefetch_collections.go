@@ -15,9 +15,11 @@ type Batch interface {
 	Describe(key int, probe *collection.Probe)
 }
 
-// target is a collection that a command of the batch will use.
+// target is a collection that a command of the batch will use, or a string with an
+// extension that it will change.
 type target struct {
 	collection.Probe
+	// object is nil for a string.
 	object *object
 	// extension is set if the command will add to the key's chain.
 	extension *extension
@@ -36,7 +38,7 @@ func (s *Session) prefetchCollections(batch Batch, first int, keys []Key, guesse
 		last    *index.Entry
 	)
 	for i, guess := range guesses {
-		if guess == nil || Type(guess.Type()) <= TypeString || !keys[i].Load {
+		if guess == nil || !leadsToHeap(guess, &keys[i]) {
 			continue
 		}
 		sh := s.store.shardOf(keys[i].hash)
@@ -52,7 +54,7 @@ func (s *Session) prefetchCollections(batch Batch, first int, keys []Key, guesse
 		}
 		if guess == last {
 			t.object, t.Repeat = targets[len(targets)-1].object, targets[len(targets)-1].Repeat+1
-		} else if !s.aim(t, sh, &keys[i]) {
+		} else if !t.Writes && Type(guess.Type()) == TypeString || !s.aim(t, sh, &keys[i]) {
 			*t = target{}
 			continue
 		}
@@ -72,26 +74,36 @@ func (s *Session) prefetchCollections(batch Batch, first int, keys []Key, guesse
 	s.store.unlock(locked)
 }
 
-// aim points t at a key's collection, and reports whether that is cached.
+func leadsToHeap(e *index.Entry, k *Key) bool {
+	if Type(e.Type()) == TypeString {
+		return e.Extension() != 0
+	}
+	return k.Load
+}
+
+// aim points t at a key's value, and reports whether there is anything to prefetch.
 func (s *Session) aim(t *target, sh *shard, k *Key) bool {
 	sp := s.space(k.NS)
 	if sp == nil || s.store.closed.Load() {
 		return false
 	}
 	e := sp.tables[sh.number].Find(k.Name, k.hash)
-	if e == nil || Type(e.Type()) <= TypeString {
+	if e == nil {
 		return false
 	}
-	if t.object = sh.cache.PrefetchObject(e); t.Writes && e.Extension() != 0 {
+	if Type(e.Type()) > TypeString {
+		t.object = sh.cache.PrefetchObject(e)
+	}
+	if t.Writes && e.Extension() != 0 {
 		t.extension = sh.extension(e)
 		offheap.PrefetchFrom(t.extension, int(extensionBytes))
 	}
-	return t.object != nil
+	return t.object != nil || t.extension != nil
 }
 
 func (t *target) prefetchHeaders() {
 	const headerBytes = 80 // Reaches into the last cache line of a table's or a rope's struct.
-	if t.Repeat == 0 {
+	if t.Repeat == 0 && t.object != nil {
 		offheap.Prefetch(reflect.ValueOf(t.object.collection).UnsafePointer(), headerBytes)
 	}
 	if t.extension != nil && t.extension.chain != nil {
@@ -104,7 +116,7 @@ func (t *target) step() (more bool) {
 	if x := t.extension; t.Step == 0 && x != nil && x.chain != nil && len(x.changes) > 0 {
 		offheap.PrefetchFrom(&x.changes[len(x.changes)-1], 2*int(placeBytes))
 	}
-	more = t.object.collection.Prefetch(&t.Probe)
+	more = t.object != nil && t.object.collection.Prefetch(&t.Probe)
 	t.Step++
 	return more
 }

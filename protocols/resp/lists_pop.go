@@ -15,9 +15,9 @@ func init() {
 		{name: "brpop", arity: -3, flags: flagWrite | flagBlocking, keys: keysThenTimeout, load: loadAll, run: listTail.popOrWait},
 		{name: "lmpop", arity: -4, flags: flagWrite, findKeys: countedKeys(1), load: loadAll, run: cmdLMPop},
 		{name: "blmpop", arity: -5, flags: flagWrite | flagBlocking, findKeys: countedKeys(2), load: loadAll, run: cmdLMPop},
-		{name: "lmove", arity: 5, flags: grow, keys: twoKeys, load: loadAll, run: cmdLMove},
+		{name: "lmove", arity: 5, flags: grow | flagQuick, keys: twoKeys, load: loadAll, run: cmdLMove},
 		{name: "blmove", arity: 6, flags: grow | flagBlocking, keys: twoKeys, load: loadAll, run: cmdLMove},
-		{name: "rpoplpush", arity: 3, flags: grow, keys: twoKeys, load: loadAll, run: cmdRPopLPush},
+		{name: "rpoplpush", arity: 3, flags: grow | flagQuick, keys: twoKeys, load: loadAll, run: cmdRPopLPush},
 		{name: "brpoplpush", arity: 4, flags: grow | flagBlocking, keys: twoKeys, load: loadAll, run: cmdRPopLPush},
 	})
 }

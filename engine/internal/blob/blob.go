@@ -58,7 +58,7 @@ type Store struct {
 	mu             sync.Mutex
 	blobs          map[[32]byte]*Blob
 	dead           map[[32]byte]*Blob
-	unsynced       []*Blob
+	unsynced       []unsyncedBlob
 	orphans        map[[32]byte]int64
 	inheritedBytes int64
 }
@@ -148,12 +148,12 @@ func (s *Store) Put(value []byte) (*Blob, error) {
 	replacing := b.onDisk > 0
 	s.mu.Unlock()
 
-	err := s.write(b, value, replacing)
+	f, err := s.write(b, value, replacing)
 	s.finish(b, func() {
 		if err == nil {
 			s.resizeLocked(b, b.Bytes)
 			b.intact = true
-			s.unsynced = append(s.unsynced, b)
+			s.unsynced = append(s.unsynced, unsyncedBlob{b, f})
 		}
 	})
 	if err != nil {
@@ -182,12 +182,8 @@ func (s *Store) resizeLocked(b *Blob, size int64) {
 	b.onDisk, b.inherited = size, false
 }
 
-func (s *Store) write(b *Blob, value []byte, replacing bool) error {
+func (s *Store) write(b *Blob, value []byte, replacing bool) (f disk.File, err error) {
 	name := fileName(b.Hash)
-	var (
-		f   disk.File
-		err error
-	)
 	if !replacing {
 		f, err = s.dir.Create(name)
 	}
@@ -200,12 +196,12 @@ func (s *Store) write(b *Blob, value []byte, replacing bool) error {
 		}
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	f.StartWriteback(b.Bytes) // It is whole, and the next sync then waits less.
 	s.WrittenBytes.Add(b.Bytes)
 	s.DirtiedBlocks.Add(log.Blocks(0, b.Bytes))
-	return f.Close()
+	return f, nil
 }
 
 func (s *Store) read(ref segment.BlobRef) ([]byte, error) {
@@ -235,77 +231,6 @@ func (s *Store) Read(ref segment.BlobRef) ([]byte, error) {
 		}
 	}
 	return value, err
-}
-
-// Recover implements log.Blobs.
-func (s *Store) Recover(ref segment.BlobRef) (bool, error) {
-	if slices.ContainsFunc(s.unsynced, func(b *Blob) bool { return b.BlobRef == ref }) {
-		return true, nil
-	}
-	if _, err := s.read(ref); errors.Is(err, segment.ErrDamaged) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	s.unsynced = append(s.unsynced, &Blob{BlobRef: ref})
-	return true, nil
-}
-
-// Sync implements log.Blobs.
-func (s *Store) Sync() (created bool, err error) {
-	s.mu.Lock()
-	blobs := s.unsynced
-	s.unsynced = nil
-	s.mu.Unlock()
-
-	// Syncs that overlap share the file system's journal commits.
-	errs := make([]error, len(blobs))
-	var (
-		workers sync.WaitGroup
-		next    atomic.Int64
-	)
-	for range min(s.parallel, len(blobs)) {
-		workers.Go(func() {
-			for i := next.Add(1) - 1; int(i) < len(blobs); i = next.Add(1) - 1 {
-				errs[i] = s.sync(blobs[i])
-			}
-		})
-	}
-	workers.Wait()
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for i, b := range blobs {
-		// One that was removed meanwhile needs no sync.
-		if current := s.blobs[b.Hash]; errs[i] != nil && (b.deaths == 0 || current == b && b.busy == nil) {
-			s.unsynced = append(s.unsynced, b)
-			if err == nil || errors.Is(errs[i], log.ErrLost) {
-				err = errs[i]
-			}
-		}
-	}
-	return len(blobs) > 0, err
-}
-
-func (s *Store) sync(b *Blob) error {
-	if b.doubtful {
-		value, err := s.read(b.BlobRef)
-		if errors.Is(err, segment.ErrDamaged) {
-			return fmt.Errorf("%w: %w", log.ErrLost, err)
-		} else if err != nil {
-			return err
-		}
-		err = s.write(b, value, true)
-		b.doubtful = err != nil
-		return err
-	}
-	f, err := s.dir.Open(fileName(b.Hash))
-	if err != nil {
-		return err
-	}
-	err = f.Sync()
-	b.doubtful = err != nil
-	return errors.Join(err, f.Close())
 }
 
 // RemoveOrphans implements log.Blobs.
