@@ -2,7 +2,9 @@ package resp_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -162,4 +164,30 @@ func TestIdleTimeoutSparesSubscribersAndBlockedClients(t *testing.T) {
 	s.Loops.SetIdleTimeout(0)
 	s.Dial().Check("PUBLISH news x\r\nRPUSH q x", ":1", ":1")
 	blocked.Expect("*2 $1 q $1 x")
+}
+
+// The loop reads and previews the input of many clients before it serves any.
+func TestClientsThatSendTogetherGetTheirOwnReplies(t *testing.T) {
+	t.Parallel()
+	s, random := resptest.Start(t), rand.New(rand.NewPCG(1, 2))
+	conns := make([]*resptest.Conn, 40)
+	for i := range conns {
+		conns[i] = s.Dial()
+	}
+	for round := 1; round <= 100; round++ {
+		rests := make([]string, len(conns))
+		for i, c := range conns {
+			key := strconv.Itoa(i)
+			request := []string{resptest.Encode("HINCRBY", key, "n", "1"), "HINCRBY " + key + " \"n\" 1\r\n"}[random.IntN(2)]
+			at := min(1+random.IntN(2*len(request)), len(request))
+			c.SendRaw(request[:at])
+			rests[i] = request[at:]
+		}
+		for i, c := range conns {
+			c.SendRaw(rests[i])
+		}
+		for _, c := range conns {
+			c.Expect(":" + strconv.Itoa(round))
+		}
+	}
 }
