@@ -28,8 +28,10 @@ type memory struct {
 	collectedAt time.Time
 	// leanBytes is the least that unexplainedBytes has been since the last collection.
 	leanBytes int64
-	// grantedBytes counts all reservations ever made.
-	grantedBytes atomic.Int64
+	// expectedBytes adds up all calls of ExpectMemory.
+	expectedBytes atomic.Int64
+	// makingWay has all who would take memory wait, until there is some.
+	makingWay atomic.Bool
 }
 
 // usableBytes leaves a tenth of the limit for what the engine cannot see coming.
@@ -153,15 +155,21 @@ func (s *Store) roomToLoad(from *recipe) error {
 // that it does not fit. Clients together get half of what the index leaves, so
 // that they cannot starve the store.
 func (s *Store) ReserveMemory(bytes int64) bool {
-	limit := s.limits.Load().MaxMemoryBytes
 	if s.reservedBytes.Add(bytes); s.SpareMemory() < 0 {
 		s.reservedBytes.Add(-bytes)
 		return false
 	}
-	if granted := s.grantedBytes.Add(bytes); limit != 0 && granted>>20 != (granted-bytes)>>20 {
+	s.ExpectMemory(bytes)
+	return true
+}
+
+// ExpectMemory has the cache give way to memory that is about to be taken. By
+// itself it is for what is never refused, such as that of a new connection.
+func (s *Store) ExpectMemory(bytes int64) {
+	expected := s.expectedBytes.Add(bytes)
+	if s.limits.Load().MaxMemoryBytes != 0 && (expected>>20 != (expected-bytes)>>20 || s.makingWay.Load()) {
 		s.makeWay(bytes)
 	}
-	return true
 }
 
 // SpareMemory is how much ReserveMemory would grant now.
@@ -187,6 +195,8 @@ func (s *Store) makeWay(bytes int64) {
 	}
 	s.memoryMu.Lock()
 	defer s.memoryMu.Unlock()
+	s.makingWay.Store(true)
+	defer s.makingWay.Store(false)
 	s.collectLocked(limits, bytes)
 	s.fitCacheLocked(limits, bytes)
 	for i := range s.shards {

@@ -48,9 +48,11 @@ func (s *Server) admit(conn net.Conn, e *endpoint, config *tls.Config) {
 	case limit > 0 && count > limit:
 		s.refuse(conn, e, config == nil)
 	case config == nil:
+		s.store.ExpectMemory(unchargedBytes)
 		s.place(conn, e, nil)
 	default:
 		s.acceptors.Go(func() {
+			s.store.ExpectMemory(sessionBytes)
 			stream, err := handshake(s.accepting, conn, config)
 			if err != nil {
 				s.log.Debug("TLS handshake failed", "peer", conn.RemoteAddr(), "error", err)

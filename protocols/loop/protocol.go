@@ -60,6 +60,7 @@ type Store interface {
 	Released() (engine.Seq, error)
 	OnRelease(seq engine.Seq, wake func())
 	SpareMemory() int64
+	ExpectMemory(bytes int64)
 	ReserveMemory(bytes int64) bool
 	ReleaseMemory(bytes int64)
 }

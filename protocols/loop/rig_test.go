@@ -74,6 +74,8 @@ func (g *gate) ReserveMemory(bytes int64) (fits bool) {
 	return fits
 }
 
+func (g *gate) ExpectMemory(int64) {}
+
 func (g *gate) SpareMemory() (bytes int64) {
 	g.update(func() { bytes = cmp.Or(g.memoryLimit, 1<<40) - g.memory })
 	return bytes

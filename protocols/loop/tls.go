@@ -11,6 +11,8 @@ import (
 
 const (
 	handshakeTimeout = 10 * time.Second
+	// sessionBytes is about what crypto/tls takes for a handshake and its buffers.
+	sessionBytes = 64 << 10
 	// sealBytes is the most plaintext encrypted ahead of the kernel taking it.
 	sealBytes = 60 << 10
 	// maxUnsentCipherBytes stops a peer that asks for key updates and never reads.

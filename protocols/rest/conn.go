@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,7 +17,8 @@ import (
 // conn is an accepted connection.
 type conn struct {
 	lazyConn
-	server *Server
+	server    *Server
+	firstRead sync.Once
 	// headerBytes counts those of the request at hand. If crowded is set, they did not fit.
 	headerBytes atomic.Int64
 	crowded     atomic.Bool
@@ -81,6 +83,16 @@ func (c *conn) CloseWrite() error {
 // spareConns is how many connections beyond the limit are kept long enough to
 // get an answer, so that health probes work on a crowded server.
 const spareConns = 32
+
+// expectConn makes room for all that a connection may hold without being charged.
+// It runs on the connection's goroutine, since Accept can be far ahead of those.
+func (s *Server) expectConn() {
+	select {
+	case <-s.attached:
+		s.backend.Store.ExpectMemory(2 * ordinaryBytes)
+	default:
+	}
+}
 
 type listener struct {
 	net.Listener
