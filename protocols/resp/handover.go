@@ -178,9 +178,12 @@ func (cl *client) restoreMulti(state *movedMulti) error {
 	cl.multi = &multiBlock{db: cl.DB, ns: cl.ns}
 	cl.mode |= inMulti
 	for _, args := range state.Commands {
-		cmd, err := lookup(args)
-		if err != nil {
-			return errors.New("it has queued a command that this version lacks")
+		if len(args) == 0 {
+			return errors.New("it has queued an empty command")
+		}
+		cmd, ok := resolve(args)
+		if !ok || cmd.is(flagNoMulti|flagImmediate) {
+			return errors.New("it has queued a command that this version lacks, or would not queue")
 		}
 		c := &call{server: cl.server, client: cl, worker: w, cmd: cmd, args: args, out: new(reply.Writer)}
 		c.requestBytes = len(encodeRequest(args))
