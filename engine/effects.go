@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -191,6 +192,12 @@ func (tx *Tx) newEffect(kind EffectKind, event Event, k *Key) *Effect {
 	})
 	return &s.effects[len(s.effects)-1]
 }
+
+// AdmitObservers has those who began to observe during the transaction told of its effects too.
+func (tx *Tx) AdmitObservers() { tx.observers = cmp.Or(tx.store.observing.Load(), tx.observers) }
+
+// HasEffects reports whether End has something to tell the observers.
+func (tx *Tx) HasEffects() bool { return tx.scratch != nil && len(tx.scratch.effects) > 0 }
 
 // Announce raises a further event for a change that has been saved.
 func (tx *Tx) Announce(k Key, event Event) { tx.announce(&k, event) }

@@ -63,7 +63,7 @@ func (s *Store) unlock(shards shardSet) {
 // End commits the transaction, tells the observers and releases the locks.
 func (tx *Tx) End() {
 	store := tx.store
-	if tx.scratch != nil && len(tx.scratch.effects) > 0 {
+	if tx.HasEffects() {
 		tx.publish()
 	}
 	flush := tx.ordered && store.log.Commit()

@@ -43,6 +43,9 @@ func (t *watchTable) observe(effects []engine.Effect) {
 	defer t.mu.Unlock()
 	for i := range effects {
 		e := &effects[i]
+		if isStreamUpkeep(e) {
+			continue
+		}
 		t.keys.touchedBy(e, func(watchers []*watchedKey) {
 			for _, w := range watchers {
 				// A key that had already expired is not changed by going away.

@@ -80,29 +80,49 @@ func (t *trackingTable) replace(old, next *tracker) {
 	t.observer.set(len(t.trackers) > 0)
 }
 
+// eventTrackedRead is in no class, so it raises no notification.
+var eventTrackedRead = &engine.Operation{Name: "read"}
+
+// noteReads is remember for a client's own transaction. Writes reach the table
+// when it ends, so a read that follows one queues behind it: a script that sets
+// a key and then gets it holds the new value, and must not be told to drop it.
+func (t *trackingTable) noteReads(tx *engine.Tx, id int64, keys []engine.Key) {
+	if len(keys) == 0 || !tx.HasEffects() {
+		t.remember(id, keys)
+		return
+	}
+	for _, key := range keys {
+		tx.Announce(key, eventTrackedRead)
+	}
+}
+
 // remember is called inside the transaction that read the keys.
 func (t *trackingTable) remember(id int64, keys []engine.Key) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, key := range keys {
-		readers := t.readers[string(key.Name)]
-		if readers == nil {
-			t.makeRoomLocked(1)
-			readers = new([]int64)
-			t.readers[string(key.Name)] = readers
-			t.keyBytes += trackedKeyBytes + len(key.Name)
-		}
-		if _, found := slices.BinarySearch(*readers, id); found {
-			continue
-		}
-		ids := *readers
-		if len(ids) == cap(ids) { // Rather than grow, drop those who have left.
-			ids = slices.DeleteFunc(ids, func(id int64) bool { return t.trackers[id] == nil })
-		}
-		at, _ := slices.BinarySearch(ids, id)
-		t.items += len(ids) + 1 - len(*readers)
-		*readers = slices.Insert(ids, at, id)
+		t.rememberLocked(id, key.Name)
 	}
+}
+
+func (t *trackingTable) rememberLocked(id int64, key []byte) {
+	readers := t.readers[string(key)]
+	if readers == nil {
+		t.makeRoomLocked(1)
+		readers = new([]int64)
+		t.readers[string(key)] = readers
+		t.keyBytes += trackedKeyBytes + len(key)
+	}
+	if _, found := slices.BinarySearch(*readers, id); found {
+		return
+	}
+	ids := *readers
+	if len(ids) == cap(ids) { // Rather than grow, drop those who have left.
+		ids = slices.DeleteFunc(ids, func(id int64) bool { return t.trackers[id] == nil })
+	}
+	at, _ := slices.BinarySearch(ids, id)
+	t.items += len(ids) + 1 - len(*readers)
+	*readers = slices.Insert(ids, at, id)
 	t.makeRoomLocked(0)
 }
 
@@ -120,22 +140,21 @@ func (t *trackingTable) observe(effects []engine.Effect) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	var seq engine.Seq
-	emptiedAny := false
 	for i := range effects {
 		e := &effects[i]
 		seq = max(seq, e.Seq)
 		switch {
 		case changesKey(e):
 			t.invalidateLocked(e.Key, writerOf(e), e.Seq)
-		case e.Kind != engine.Announced:
-			emptiedAny = true
+		case e.Event == eventTrackedRead:
+			t.rememberLocked(ownerClient(e.Owner), e.Key)
+		// A flush has an effect for each namespace, and one message covers them all.
+		case emptiesKeys(e) && (i+1 == len(effects) || !emptiesKeys(&effects[i+1])):
+			for _, tr := range t.trackers {
+				t.sendLocked(tr, nil, seq)
+			}
+			t.forgetAllLocked()
 		}
-	}
-	if emptiedAny {
-		for _, tr := range t.trackers {
-			t.sendLocked(tr, nil, seq)
-		}
-		t.forgetAllLocked()
 	}
 	for prefix, trackers := range t.prefixes {
 		t.broadcastLocked(prefix, trackers, effects, seq)
@@ -143,7 +162,11 @@ func (t *trackingTable) observe(effects []engine.Effect) {
 }
 
 func changesKey(e *engine.Effect) bool {
-	return e.Kind == engine.Changed || e.Kind == engine.Removed || e.Kind == engine.Retimed
+	return e.Kind == engine.Changed && !isStreamUpkeep(e) || e.Kind == engine.Removed || e.Kind == engine.Retimed
+}
+
+func emptiesKeys(e *engine.Effect) bool {
+	return e.Kind == engine.Flushed || e.Kind == engine.FlushedAll || e.Kind == engine.Swapped
 }
 
 // writerOf is the client that asked for a change, or 0. One that merely came upon

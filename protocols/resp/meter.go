@@ -147,7 +147,7 @@ func (c *call) invoke() error {
 		c.record(t, w.clock-start)
 	}
 	if c.client.in(tracking) && cmd.is(flagReadOnly) && cmd.acl&aclScripting == 0 && c.client.tracksReads() {
-		s.tracking.remember(c.client.id, c.keys)
+		s.tracking.noteReads(c.tx, c.client.id, c.keys)
 	}
 	if monitored && !cmd.is(flagSkipMonitor) {
 		s.monitors.report(c)

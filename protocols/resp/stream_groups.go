@@ -46,6 +46,16 @@ var (
 	eventDelivery = &engine.Operation{Name: "delivery"}
 )
 
+// isStreamUpkeep reports a change to a stream that leaves its entries alone. As
+// in Redis, it neither aborts a WATCH nor invalidates a tracked key.
+func isStreamUpkeep(e *engine.Effect) bool {
+	switch e.Event {
+	case eventDelivery, eventGroupCreate, eventGroupSetID, eventGroupDestroy, eventConsumerCreate, eventConsumerDelete, eventXSetID:
+		return e.Was == engine.TypeStream
+	}
+	return false
+}
+
 const errGroupNeedsKey replyError = "ERR The XGROUP subcommand requires the key to exist. " +
 	"Note that for CREATE you may want to use the MKSTREAM option to create an empty stream automatically."
 

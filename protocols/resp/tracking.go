@@ -23,7 +23,9 @@ func cmdClientTracking(c *call) error {
 	switch {
 	case err != nil:
 	case is(c.args[2], "on"):
-		err = c.client.startTracking(opts)
+		if err = c.client.startTracking(opts); c.tx != nil {
+			c.tx.AdmitObservers()
+		}
 	case is(c.args[2], "off"):
 		c.client.stopTracking()
 	default:

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -80,10 +81,15 @@ func TestRueidis(t *testing.T) {
 	}
 
 	// A waiter is woken by the invalidation of a key that it read in a script.
+	// The library can sleep for ever, on Redis too, after an attempt that timed out
+	// or that its own monitoring goroutine overtook. Neither happens with one
+	// processor and a long timeout.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	options := rueidislock.LockerOption{ClientOption: rueidis.MustParseURL(url), KeyMajority: 1, TryNextAfter: time.Minute}
 	var holders, turns atomic.Int32
 	var group sync.WaitGroup
 	for range 3 {
-		locker := must(rueidislock.NewLocker(rueidislock.LockerOption{ClientOption: rueidis.MustParseURL(url), KeyMajority: 1}))
+		locker := must(rueidislock.NewLocker(options))
 		defer locker.Close()
 		group.Go(func() {
 			_, unlock, err := locker.WithContext(ctx, "mutex")
