@@ -9,6 +9,7 @@ import (
 
 	"kvsidecar/engine"
 	"kvsidecar/engine/number"
+	"kvsidecar/protocols/loop"
 )
 
 // command is one request being run inside its transaction. If it fails, what it
@@ -17,6 +18,7 @@ type command struct {
 	*request
 	reply
 	batch *batch
+	conn  *loop.Conn
 	store *engine.Store
 	tx    *engine.Tx
 }
@@ -93,6 +95,11 @@ func (c *command) get(k engine.Key) error {
 	c.begin('V')
 	c.number(len(item.Value))
 	c.ttl(c.tx, c.deadlineMs())
+	if c.letter == 'g' && len(item.Value) >= loop.LargeBodyBytes {
+		c.end(nil)
+		c.out = c.conn.AppendBody(c.out, item.Value, nil)
+		return nil
+	}
 	c.end(item.Value)
 	if c.letter == 't' {
 		c.touch(k)

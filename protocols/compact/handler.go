@@ -63,7 +63,7 @@ func (h *handler) run(b *batch, r *request) bool {
 	tx, err := h.session.Begin(b.planFor(r, h.protocol.Store.BlobBytes()))
 	applied := false
 	if err == nil {
-		c := command{request: r, batch: b, tx: tx, store: h.protocol.Store, reply: reply{h.conn.Out, h.mode.tagged, r.tag}}
+		c := command{request: r, batch: b, conn: h.conn, tx: tx, store: h.protocol.Store, reply: reply{h.conn.Out, h.mode.tagged, r.tag}}
 		if err = c.execute(); err == nil {
 			h.conn.Out = c.out
 		} else {

@@ -42,6 +42,7 @@ func (s *Server) admit(conn net.Conn, e *endpoint, config *tls.Config) {
 		_ = tcp.SetKeepAliveConfig(net.KeepAliveConfig{
 			Enable: true, Idle: keepAliveIdle, Interval: keepAliveIdle / 3, Count: 3,
 		})
+		rawsocket.TuneForLoopback(tcp)
 	}
 	count, limit := s.conns.Add(1), s.maxConns.Load()
 	switch {

@@ -95,7 +95,7 @@ type Conn struct {
 // enough that it should be sent and other connections served; in that last case
 // Serve is called again without waiting for input.
 func (c *Conn) Ready() bool {
-	if len(c.Out) >= yieldBytes {
+	if len(c.Out)+c.output.bypassed >= yieldBytes {
 		c.runnable = true
 		return false
 	}

@@ -114,6 +114,23 @@ func TestRepliesWaitForTheGate(t *testing.T) {
 	})
 }
 
+func TestLargeBodiesKeepTheirOrderAndWaitForTheGate(t *testing.T) {
+	eachTransport(t, func(_ *testing.T, r *rig) {
+		var requests, want strings.Builder
+		// The largest is more than the kernel takes, so some must be sent in part.
+		for _, length := range []int{1, 70_000, 0, 20 << 20, 70_000, 300_000} {
+			fmt.Fprintf(&requests, "echo before\nbody %d\n", length)
+			fmt.Fprintf(&want, "before\n<%s>\n", pattern(length))
+		}
+		c := r.dial().send(requests.String()).expect(want.String())
+		c.send("see 5\nbody 70000\nannounce\n")
+		r.announced()
+		c.expectSilence()
+		r.gate.update(func() { r.gate.released = 5 })
+		c.expect(fmt.Sprintf("ok\n<%s>\nok\n", pattern(70_000)))
+	})
+}
+
 func TestParkedConnectionKeepsItsInputAndItsReplies(t *testing.T) {
 	eachTransport(t, func(_ *testing.T, r *rig) {
 		c := r.dial().send("echo first\npark second\n").expect("first\n")

@@ -27,6 +27,7 @@ type output struct {
 	capacity int64
 	filling  *buffer    // Behind Conn.Out.
 	lastSize int        // Of Out, as a guess at the next.
+	bypassed int        // Sent by AppendBody since Out was begun.
 	gate     engine.Seq // The highest that any reply or push has needed.
 	awaited  engine.Seq // The highest for which a signal has been requested.
 	onSend   func()     // Signals the connection; made once.
@@ -89,7 +90,7 @@ func (o *output) pack(released engine.Seq) {
 
 func (c *Conn) beginOutput() {
 	c.output.filling = newBuffer(max(replyBytes, c.output.lastSize))
-	c.Out = c.output.filling.data
+	c.Out, c.output.bypassed = c.output.filling.data, 0
 }
 
 func (c *Conn) endOutput() {
@@ -186,12 +187,16 @@ func (c *Conn) send(released engine.Seq) error {
 			o.pop()
 		}
 	}
-	if sent > 0 {
-		o.bytes -= int64(sent)
-		c.activeAt = c.loop.now
-		c.endpoint.traffic[c.loop.index].sent.Add(int64(sent))
-	}
+	o.bytes -= int64(sent)
+	c.noteSent(sent)
 	return nil
+}
+
+func (c *Conn) noteSent(bytes int) {
+	if bytes > 0 {
+		c.activeAt = c.loop.now
+		c.endpoint.traffic[c.loop.index].sent.Add(int64(bytes))
+	}
 }
 
 // enforceLimits accounts for the leftovers of a turn, and reports whether the

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
@@ -141,6 +142,13 @@ func (h *lineHandler) Serve(in []byte) (consumed int) {
 	return consumed
 }
 
+// pattern is bytes in which any that are lost or repeated show.
+func pattern(length int) []byte {
+	body := make([]byte, length)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(body)
+	return body
+}
+
 func (h *lineHandler) reply(text []byte) { h.conn.Out = append(append(h.conn.Out, text...), '\n') }
 
 func (h *lineHandler) run(verb, argument, rest []byte) (body int, done bool) {
@@ -162,6 +170,9 @@ func (h *lineHandler) run(verb, argument, rest []byte) (body int, done bool) {
 		return number, true
 	case "fill":
 		h.reply(bytes.Repeat([]byte("x"), number))
+		return 0, true
+	case "body":
+		c.AppendBody(append(c.Out, '<'), pattern(number), []byte(">\n"))
 		return 0, true
 	case "announce":
 		h.protocol.announced <- h

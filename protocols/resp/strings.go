@@ -7,6 +7,7 @@ import (
 
 	"kvsidecar/engine"
 	"kvsidecar/engine/lcs"
+	"kvsidecar/protocols/loop"
 )
 
 func init() {
@@ -45,7 +46,16 @@ func (c *call) replyValue(k *engine.Key) (found bool, err error) {
 }
 
 func cmdGet(c *call) error {
-	_, err := c.replyValue(&c.keys[0])
+	value, found, err := c.tx.Value(&c.keys[0])
+	switch {
+	case err != nil:
+	case !found:
+		c.out.Null()
+	case len(value) >= loop.LargeBodyBytes && c.origin == fromClient && !c.client.in(repliesOff|skipThisReply):
+		c.out.BulkThrough(value, c.client.conn.AppendBody)
+	default:
+		c.out.Bulk(value)
+	}
 	return err
 }
 

@@ -93,3 +93,14 @@ func TestSetWithRevisionAndMetadata(t *testing.T) {
 	c.Check("SET k y META null GET", "$1 w")
 	c.Check("GETMETA k", "$-1")
 }
+
+// A large value may leave before its command has ended, but only as a reply of its own.
+func TestLargeValueIsRepliedInItsPlace(t *testing.T) {
+	c, value := resptest.Start(t).Dial(), strings.Repeat("0123456789", 100_000)
+	bulk := "$1000000 " + value
+	c.Do("SET", "k", value)
+	c.Check("PING\r\nGET k\r\nCLIENT REPLY SKIP\r\nGET k\r\nPING", "+PONG", bulk, "+PONG")
+	c.Check("MULTI\r\nGET k\r\nSTRLEN k\r\nEXEC", "+OK", "+QUEUED", "+QUEUED", "*2 "+bulk+" :1000000")
+	c.Check(`EVAL "return #redis.call('GET', 'k')" 0`, ":1000000")
+	c.Check("GET k\r\nSETRANGE k 999999 x\r\nGET k", bulk, ":1000000", strings.TrimSuffix(bulk, "9")+"x")
+}

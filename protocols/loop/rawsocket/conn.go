@@ -38,6 +38,7 @@ func Wrap(conn net.Conn) net.Conn {
 	if !ok {
 		return conn
 	}
+	TuneForLoopback(tcp)
 	c := &Conn{Conn: tcp, tcp: tcp}
 	c.raw, _ = tcp.SyscallConn() // Only a nil connection has none.
 	c.in.try, c.out.try = c.in.receive, c.out.send

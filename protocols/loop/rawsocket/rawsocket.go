@@ -29,6 +29,19 @@ func Send(fd int, p []byte) (int, unix.Errno) {
 	return int(n), errno
 }
 
+// SendParts is Send for bytes that lie in three places.
+func SendParts(fd int, parts [3][]byte) (int, unix.Errno) {
+	var vectors [len(parts)]unix.Iovec
+	for i, part := range parts {
+		vectors[i].Base = unsafe.SliceData(part)
+		vectors[i].SetLen(len(part))
+	}
+	message := unix.Msghdr{Iov: &vectors[0]}
+	message.SetIovlen(len(vectors))
+	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&message)), unix.MSG_DONTWAIT|unix.MSG_NOSIGNAL)
+	return int(n), errno
+}
+
 // Poll is epoll_wait without waiting.
 func Poll(epoll int, events []unix.EpollEvent) int {
 	n, _, errno := unix.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(epoll),
@@ -52,4 +65,15 @@ func Duplicate(conn net.Conn) (fd int, err error) {
 	}
 	controlErr := raw.Control(func(original uintptr) { fd, err = unix.FcntlInt(original, unix.F_DUPFD_CLOEXEC, 0) })
 	return fd, errors.Join(controlErr, err)
+}
+
+// TuneForLoopback gives a connection from this machine the cheapest congestion
+// control, which any user may choose. There is no network for BBR to model or pace.
+func TuneForLoopback(conn *net.TCPConn) {
+	peer, _ := conn.RemoteAddr().(*net.TCPAddr)
+	if raw, err := conn.SyscallConn(); err == nil && peer != nil && peer.IP.IsLoopback() {
+		_ = raw.Control(func(fd uintptr) {
+			_ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") // Only speed depends on it.
+		})
+	}
 }

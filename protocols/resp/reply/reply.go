@@ -32,12 +32,16 @@ const unbudgetedBytes = 1 << 20
 func (w *Writer) grow(by int) bool {
 	// The slack spares a large value's neighbours a copy of it.
 	size := max(2*len(w.Buf), len(w.Buf)+by+by/64)
-	if w.Overflowed || size > unbudgetedBytes && w.Budget != nil && !w.Budget.AllowReply(size) {
-		w.Overflowed = true
+	if !w.affords(size) {
 		return false
 	}
 	w.Buf = slices.Grow(w.Buf, size-len(w.Buf))
 	return true
+}
+
+func (w *Writer) affords(size int) bool {
+	w.Overflowed = w.Overflowed || size > unbudgetedBytes && w.Budget != nil && !w.Budget.AllowReply(size)
+	return !w.Overflowed
 }
 
 // OK writes +OK.
@@ -80,6 +84,16 @@ func (w *Writer) Bool(b bool) {
 func (w *Writer) Bulk(b []byte) {
 	if w.openBulk(len(b)) {
 		w.Buf = append(append(w.Buf, b...), '\r', '\n')
+	}
+}
+
+var lineEnd = []byte("\r\n")
+
+// BulkThrough is Bulk that leaves the string and its line end to appendBody, which
+// may send the start of Buf on its way. No earlier Mark holds afterwards.
+func (w *Writer) BulkThrough(b []byte, appendBody func(dst, body, tail []byte) []byte) {
+	if w.affords(len(w.Buf) + len(b)) {
+		w.Buf = appendBody(appendHeader(w.Buf, '$', len(b)), b, lineEnd)
 	}
 }
 
