@@ -265,6 +265,7 @@ func (s *Store) putBlob(value []byte) (*blob.Blob, error) {
 		return nil, err
 	}
 	b, err := s.blobs.Put(value)
+	s.blobPutAtMs.Store(s.opts.Clock().UnixMilli())
 	if s.blobsFull.Store(errors.Is(err, ErrFull)); errors.Is(err, ErrFull) {
 		s.activity.Ring()
 	} else if err != nil {

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"kvsidecar/engine/bell"
+	"kvsidecar/engine/internal/blob"
 	"kvsidecar/engine/internal/log"
 	"kvsidecar/engine/internal/segment"
 )
@@ -32,8 +33,9 @@ type Survey struct {
 	DiskBytes, ReserveBytes int64
 	// HasReserve reports that a job has room for a segment, even on a full volume.
 	HasReserve bool
-	// DeadBlobBytes, a part of BlobBytes, go with any Reclaim.
-	BlobBytes, DeadBlobBytes int64
+	// BlobBytes include DeadBlobBytes, which go with any Reclaim, and
+	// SpareBlobBytes, which are dead too but about to be overwritten.
+	BlobBytes, DeadBlobBytes, SpareBlobBytes int64
 	// FoldBytes is what the next fold would write, or 0 if none waits.
 	FoldBytes int64
 	// UnsavedDeaths are dead records that memory has to list until any Reclaim.
@@ -71,6 +73,7 @@ type reclaimer struct {
 	copyingBytes atomic.Int64
 	pacer
 	brake
+	sweeper
 
 	foldMu sync.Mutex
 	folds  []foldRequest
@@ -91,11 +94,11 @@ func (s *Store) Survey() Survey {
 		sh.Unlock()
 	}
 	l := s.log.Survey()
-	deadBlobBytes, _ := s.blobs.Usage()
+	deadBlobBytes, spareBlobBytes := s.blobGarbage()
 	return Survey{
 		Segments: l.Segments, TailBytes: l.TailBytes, TailLiveBytes: l.TailLiveBytes,
 		DiskBytes: s.diskBytes(), ReserveBytes: l.ReserveBytes, HasReserve: l.HasReserve,
-		BlobBytes: s.blobs.DiskBytes.Load(), DeadBlobBytes: deadBlobBytes,
+		BlobBytes: s.blobs.DiskBytes.Load(), DeadBlobBytes: deadBlobBytes, SpareBlobBytes: spareBlobBytes,
 		FoldBytes: s.nextFoldBytes(), UnsavedDeaths: l.UnsavedDeaths,
 		ClientBytes: clientBytes, CopiedBytes: s.log.CompactionBytes.Load(), LoggedBytes: s.log.ClientLogBytes.Load(),
 		VolumeFull: errors.Is(s.log.Shortage(), ErrFull) || s.blobsFull.Load(), MemoryFull: s.memoryShortage() != nil,
@@ -166,11 +169,10 @@ func (s *Store) commit(emptied []SegmentID) (freedBytes int64, err error) {
 		freedBytes, files, err = s.log.Checkpoint(s.describe)
 		return err
 	})
-	for i := 0; i < len(corpses) && err == nil; i++ {
-		var bytes int64
-		if bytes, err = s.blobs.Remove(corpses[i]); bytes > 0 {
-			freedBytes, files = freedBytes+bytes, files+1
-		}
+	if err == nil {
+		var swept blob.Swept
+		swept, err = s.sweepBlobs(corpses)
+		freedBytes, files = freedBytes+swept.Bytes, files+swept.Files
 	}
 	s.reclaimRuns.Add(1)
 	s.reclaimedFiles.Add(int64(files))

@@ -185,10 +185,10 @@ func (t *tally) finish(nowMs int64) Stats {
 func (s *Store) complete(st Stats) Stats {
 	st.CacheHeapBytes, _ = s.pool.HeapBytes()
 	l, b := s.log, s.blobs
-	deadBlobBytes, inheritedBlobBytes := b.Usage()
+	blobs := b.Usage()
 	st.SealedSegments, st.InheritedBytes = l.Files()
-	st.InheritedBytes += inheritedBlobBytes
-	st.LiveBytes += b.DiskBytes.Load() - deadBlobBytes
+	st.InheritedBytes += blobs.InheritedBytes
+	st.LiveBytes += b.DiskBytes.Load() - blobs.DeadBytes
 	st.IndexBytes += s.entries.UsedBytes()
 	st.MemoryBytes, _ = s.memoryBytes()
 	st.DamagedReads = s.damagedReads.Load()

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -68,6 +69,45 @@ func TestWritersThatOutrunReclaimAreSlowed(t *testing.T) {
 		t.Errorf("the directory reached %d bytes, past %d", peak(), bound)
 	}
 }
+
+func TestOverwrittenBlobsStayWithinTheBoundAndLeaveNoSpares(t *testing.T) {
+	const keys, writes = 40, 2000
+	r := newRig(t, fork.Limits{}, engine.Options{})
+	var peak, reused atomic.Int64
+	r.disk.SetHook(func(call simdisk.Call) error {
+		switch {
+		case call.Op == simdisk.OpRemove:
+			time.Sleep(time.Millisecond) // Writers fill what a slow job frees.
+		case call.Op == simdisk.OpRename && isBlob(call.Name):
+			reused.Add(1)
+		case call.Op == simdisk.OpWrite && isBlob(call.Name):
+			peak.Store(max(peak.Load(), r.disk.UsedBytes())) // There is one writer.
+		}
+		return nil
+	})
+	r.run()
+	values := map[int][]byte{}
+	for i := range writes {
+		values[i%keys] = r.value(blobBytes + i%5*1000)
+		r.check(r.trySet(i%keys, values[i%keys], engine.SetOptions{}))
+	}
+	if bound := diskBound(keys * (blobBytes + 4096) / recordBytes); peak.Load() > bound || reused.Load() == 0 {
+		t.Errorf("the directory reached %d bytes, with a bound of %d, and %d files were used again", peak.Load(), bound, reused.Load())
+	}
+	r.advance(2 * time.Second)
+	r.await("only the live blobs are left", func() bool {
+		files, _ := r.disk.List()
+		return len(slices.DeleteFunc(files, func(f disk.Entry) bool { return !isBlob(f.Name) })) == keys
+	})
+	r = r.crash()
+	for n, value := range values {
+		if !bytes.Equal(r.get(n), value) {
+			t.Fatalf("key %d has another value", n)
+		}
+	}
+}
+
+func isBlob(name string) bool { return strings.HasSuffix(name, ".blob") }
 
 // dirtyParent has three bytes of garbage for each live one, and dead segments.
 func dirtyParent(t *testing.T, keys int) *rig {
@@ -185,7 +225,7 @@ func TestDiskFallsToItsFloor(t *testing.T) {
 			empty(r)
 			r.settle()
 			files, _ := r.disk.List()
-			if r.disk.UsedBytes() > emptyBytes || slices.ContainsFunc(files, func(f disk.Entry) bool { return strings.Contains(f.Name, "blob") }) {
+			if r.disk.UsedBytes() > emptyBytes || slices.ContainsFunc(files, func(f disk.Entry) bool { return isBlob(f.Name) }) {
 				t.Errorf("left %v", files)
 			}
 			if keys := r.crash().store.Stats().Keys; keys != 0 {

@@ -201,7 +201,7 @@ func (d *Driver) Step() bool {
 	switch err := d.perform(step); {
 	case err == nil:
 		d.outOfRoom = 0
-	case errors.Is(err, engine.ErrFull) && d.outOfRoom < maxOutOfRoom:
+	case (errors.Is(err, engine.ErrFull) || disk.IsFull(err)) && d.outOfRoom < maxOutOfRoom:
 		d.outOfRoom++
 	default:
 		d.fail(step, err)

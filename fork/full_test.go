@@ -67,6 +67,38 @@ func TestWhenFull(t *testing.T) {
 	}
 }
 
+func TestEmptyTailGivesItsRoomToReclaim(t *testing.T) {
+	const keys = 4000
+	r := newRig(t, fork.Limits{}, engine.Options{})
+	r.fill(0, keys)
+	for n := 0; n < keys; n += 3 {
+		r.remove(n, n+1)
+	}
+	// Each seal uses up some of what was set aside, and another program takes all that is freed.
+	for n := 1; r.store.Survey().HasReserve; n += 3 {
+		r.disk.SetCapacity(0)
+		r.remove(n, n+1)
+		r.check(r.store.Seal())
+	}
+	var dead engine.Job
+	for _, segment := range r.store.Survey().Segments {
+		if segment.LiveBytes == 0 {
+			dead.Segments = append(dead.Segments, segment.ID)
+		}
+	}
+	_, err := r.store.Reclaim(t.Context(), dead)
+	r.check(err)
+	r.disk.SetCapacity(r.disk.UsedBytes())
+	if s := r.store.Survey(); s.TailBytes != 0 || s.HasReserve || !s.VolumeFull {
+		t.Fatalf("the store is not in the state to be tested: %+v", s)
+	}
+	r.run()
+	r.awaitWrite(0)
+	if r = r.crash(); r.get(0) == nil || r.get(3) != nil || r.get(keys-2) == nil {
+		t.Error("the wrong keys are back")
+	}
+}
+
 func TestWritesResumeWhenRoomIsGiven(t *testing.T) {
 	r := newRig(t, fork.Limits{MaxDiskBytes: limitBytes}, engine.Options{})
 	r.run()

@@ -11,6 +11,8 @@ import (
 const (
 	// maxUnsavedDeaths bounds the dead records that wait in memory for a job.
 	maxUnsavedDeaths = 250_000
+	// maxGarbagePercent of the live data, and three segments, may be garbage.
+	maxGarbagePercent = 92
 	// deathBytes is about what it takes to list one on disk.
 	deathBytes = 2
 	// At a limit, a segment is copied if it frees this fraction of itself.
@@ -204,8 +206,9 @@ func (p *policy) makeRoom() Step {
 	step := p.gather(MakeRoom, p.emptiest, room, func(step Step, s engine.Segment) bool {
 		return step.FreeBytes < short && worthwhile(s)
 	})
-	// Deletes have taken the reserve for a tail, and sealing it gets it back.
-	cramped := p.TailBytes > 0 && p.TailLiveBytes == 0 && slices.ContainsFunc(p.emptiest, worthwhile)
+	// A tail has taken the reserve, for deletes or for nothing yet, and sealing it gets it back.
+	takesRoom := p.TailBytes > 0 || p.VolumeFull && !p.HasReserve && p.ReserveBytes >= p.SegmentBytes
+	cramped := takesRoom && p.TailLiveBytes == 0 && slices.ContainsFunc(p.emptiest, worthwhile)
 	if step.Action == Rest && (cramped || short >= p.SegmentBytes && p.tailGarbageBytes() > p.SegmentBytes/2) {
 		step.Action = Seal
 	}
@@ -273,7 +276,7 @@ func (p *policy) mayCopy() bool { return p.SealedThreshold > 0 && len(p.Segments
 
 // Cleaning starts at targetGarbageBytes, and writers wait at maxGarbageBytes.
 func (p *policy) targetGarbageBytes() int64 { return p.liveBytes*90/100 + p.SegmentBytes }
-func (p *policy) maxGarbageBytes() int64    { return p.liveBytes*92/100 + 3*p.SegmentBytes }
+func (p *policy) maxGarbageBytes() int64    { return p.liveBytes*maxGarbagePercent/100 + 3*p.SegmentBytes }
 
 func (p *policy) clean() Step {
 	excess := p.garbageBytes - p.targetGarbageBytes()
@@ -318,6 +321,9 @@ func (p *policy) merge() Step {
 // run: with none, the ceiling is above the present size, or it refuses.
 func (p *policy) ceiling(step Step) (ceilingBytes int64, refuse bool) {
 	ceilingBytes = p.DiskBytes - p.garbageBytes - max(p.tailGarbageBytes()-p.SegmentBytes, 0) + p.maxGarbageBytes()
+	// Dead blobs are garbage too, and live ones earn the same allowance for it.
+	blobGarbageBytes := p.DeadBlobBytes + p.SpareBlobBytes
+	ceilingBytes += (p.BlobBytes-blobGarbageBytes)*maxGarbagePercent/100 - blobGarbageBytes
 	if step.Action == Rest {
 		ceilingBytes = max(ceilingBytes, p.DiskBytes+2*p.SegmentBytes)
 	} else {

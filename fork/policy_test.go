@@ -51,6 +51,8 @@ func TestDecide(t *testing.T) {
 		{name: "a limit needs no credit", liveMiB: []int64{16, 12, 16}, change: atLimit, action: MakeRoom, segments: []engine.SegmentID{2}},
 		{name: "nor does a full volume", liveMiB: []int64{16, 12}, change: func(s *State) { s.VolumeFull, s.HasReserve, s.LoggedBytes = true, true, 0 }, action: MakeRoom, segments: []engine.SegmentID{2}},
 		{name: "deletes hold the reserve", liveMiB: []int64{16, 12}, change: func(s *State) { s.VolumeFull, s.TailBytes = true, 100 }, action: Seal},
+		{name: "an empty tail holds it", liveMiB: []int64{16, 12}, change: func(s *State) { s.VolumeFull, s.ReserveBytes = true, 16*mib }, action: Seal},
+		{name: "nothing holds it", liveMiB: []int64{16, 12}, change: func(s *State) { s.VolumeFull, s.ReserveBytes = true, 2*mib }},
 		{name: "truly full", liveMiB: []int64{16, 16}, change: atLimit, refuse: true},
 		{name: "full and failing", liveMiB: dirty, change: func(s *State) { atLimit(s); s.Stalled = true }, refuse: true},
 		{name: "a cache drops the oldest", liveMiB: []int64{16, 12}, change: func(s *State) { atLimit(s); s.WhenFull = Evict }, action: MakeRoom, segments: []engine.SegmentID{1}},
@@ -68,6 +70,19 @@ func TestDecide(t *testing.T) {
 		if d := Decide(s); d.Action != c.action || !slices.Equal(d.Job.Segments, c.segments) || d.Refuse != c.refuse {
 			t.Errorf("%s: got %+v", c.name, d)
 		}
+	}
+}
+
+func TestDeadBlobsCountAsGarbage(t *testing.T) {
+	room := func(deadMiB, spareMiB int64) int64 {
+		s := stateOf()
+		s.DeadBlobBytes, s.SpareBlobBytes, s.BlobBytes = deadMiB*mib, spareMiB*mib, (100+deadMiB+spareMiB)*mib
+		s.DiskBytes += s.BlobBytes
+		s.CeilingBytes = s.DiskBytes
+		return (Decide(s).CeilingBytes - s.DiskBytes) / mib
+	}
+	if got, want := []int64{room(0, 0), room(40, 0), room(40, 60), room(500, 0)}, []int64{140, 100, 40, 0}; !slices.Equal(got, want) {
+		t.Errorf("writers get %v MiB, want %v", got, want)
 	}
 }
 

@@ -31,8 +31,9 @@ const suffix = ".blob"
 type Blob struct {
 	segment.BlobRef
 	refs int
-	// deaths counts how often refs has fallen to zero.
-	deaths int
+	// deaths counts how often refs has fallen to zero, and sparedAt is its
+	// value when Sweep last kept the file.
+	deaths, sparedAt int
 	// onDisk is the size of the file, if there is one.
 	onDisk    int64
 	intact    bool
@@ -58,6 +59,7 @@ type Store struct {
 	mu             sync.Mutex
 	blobs          map[[32]byte]*Blob
 	dead           map[[32]byte]*Blob
+	spares         []Corpse
 	unsynced       []unsyncedBlob
 	orphans        map[[32]byte]int64
 	inheritedBytes int64
@@ -113,7 +115,7 @@ func (s *Store) retainLocked(b *Blob) {
 	delete(s.dead, b.Hash)
 }
 
-// Release drops a reference. The file stays until Remove.
+// Release drops a reference. The file stays until Sweep.
 func (s *Store) Release(b *Blob) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -185,15 +187,11 @@ func (s *Store) resizeLocked(b *Blob, size int64) {
 func (s *Store) write(b *Blob, value []byte, replacing bool) (f disk.File, err error) {
 	name := fileName(b.Hash)
 	if !replacing {
-		f, err = s.dir.Create(name)
+		f, err = s.create(name, value)
 	}
 	if replacing || errors.Is(err, fs.ErrExist) {
 		// Durable records may point to this name, so it must never be half written.
 		f, err = log.Replace(s.dir, name, value, 0)
-	} else if err == nil {
-		if err = f.WriteAt(value, 0); err != nil {
-			log.Discard(s.dir, f, name)
-		}
 	}
 	if err != nil {
 		return nil, err
@@ -202,6 +200,20 @@ func (s *Store) write(b *Blob, value []byte, replacing bool) (f disk.File, err e
 	s.WrittenBytes.Add(b.Bytes)
 	s.DirtiedBlocks.Add(log.Blocks(0, b.Bytes))
 	return f, nil
+}
+
+func (s *Store) create(name string, value []byte) (disk.File, error) {
+	if spare := s.takeSpare(); spare != nil {
+		return s.recycle(spare, name, value)
+	}
+	f, err := s.dir.Create(name)
+	if err != nil {
+		return nil, err
+	}
+	if err = f.WriteAt(value, 0); err != nil {
+		log.Discard(s.dir, f, name)
+	}
+	return f, err
 }
 
 func (s *Store) read(ref segment.BlobRef) ([]byte, error) {
@@ -250,54 +262,4 @@ func (s *Store) RemoveOrphans() error {
 
 func sortedHashes[V any](m map[[32]byte]V) [][32]byte {
 	return slices.SortedFunc(maps.Keys(m), func(a, b [32]byte) int { return bytes.Compare(a[:], b[:]) })
-}
-
-// Corpse is a blob that had no references at one moment.
-type Corpse struct {
-	blob   *Blob
-	deaths int
-}
-
-// Dead lists the blobs without references.
-func (s *Store) Dead() (corpses []Corpse) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, hash := range sortedHashes(s.dead) {
-		corpses = append(corpses, Corpse{s.dead[hash], s.dead[hash].deaths})
-	}
-	return corpses
-}
-
-// Usage is the size of the dead blobs, and of those that were there at the start.
-func (s *Store) Usage() (deadBytes, inheritedBytes int64) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, b := range s.dead {
-		deadBytes += log.WholePages(b.onDisk)
-	}
-	return deadBytes, s.inheritedBytes
-}
-
-// Remove deletes a corpse's file, unless it has been used since. The deaths of
-// the records that pointed to it must be durable.
-func (s *Store) Remove(c Corpse) (freedBytes int64, err error) {
-	b := c.blob
-	s.mu.Lock()
-	if b.refs > 0 || b.deaths != c.deaths {
-		s.mu.Unlock()
-		return 0, nil
-	}
-	b.busy = make(chan struct{})
-	s.mu.Unlock()
-
-	err = log.RemoveIfPresent(s.dir, fileName(b.Hash))
-	s.finish(b, func() {
-		if err == nil {
-			freedBytes = b.onDisk
-			s.resizeLocked(b, 0)
-			delete(s.blobs, b.Hash)
-			delete(s.dead, b.Hash)
-		}
-	})
-	return freedBytes, err
 }

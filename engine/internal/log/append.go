@@ -140,14 +140,18 @@ func (l *Log) cutBuffer(seal bool) {
 	l.tailBytes.Store(int64(b.Offset()))
 }
 
-// Seal ends the tail now, if it has records, so that it can be reclaimed.
+// Seal ends the tail now, so that it can be reclaimed. One without records is
+// ended only while there is no reserve, for the sake of the space that it holds.
 func (l *Log) Seal() error {
 	if err := l.provision(true); err != nil {
 		return err
 	}
+	l.mu.Lock()
+	hasReserve := l.reserveBytes != 0
+	l.mu.Unlock()
 	l.order.Lock()
 	l.Next(0) // Flush and Sync go by Seq, and would otherwise overlook the seal.
-	rolled := l.tail.builder.Newest == 0 || l.roll()
+	rolled := l.tail.builder.Newest == 0 && hasReserve || l.roll()
 	l.Commit()
 	// The sync also seals any segments before the tail, which may make room.
 	if err := l.Sync(); err != nil || rolled {
