@@ -20,14 +20,17 @@ func Bit(value []byte, offset int64) byte {
 func Count(value []byte, first, last int64) int64 {
 	span := value[first>>3 : last>>3+1]
 	count := -bits.OnesCount8(span[0]&^(0xff>>(first&7))) - bits.OnesCount8(span[len(span)-1]&(0x7f>>(last&7)))
-	for ; len(span) >= 8; span = span[8:] {
-		count += bits.OnesCount64(binary.LittleEndian.Uint64(span))
+	// Four counts at once keep the processor busier than one.
+	for ; len(span) >= 32; span = span[32:] {
+		count += onesInWord(span) + onesInWord(span[8:]) + onesInWord(span[16:]) + onesInWord(span[24:])
 	}
 	for _, b := range span {
 		count += bits.OnesCount8(b)
 	}
 	return int64(count)
 }
+
+func onesInWord(word []byte) int { return bits.OnesCount64(binary.LittleEndian.Uint64(word)) }
 
 // Find returns the offset of the first bit equal to bit from first to last,
 // which must lie within value, or -1.
