@@ -198,20 +198,24 @@ func (s *Store) makeWay(bytes int64) {
 	s.makingWay.Store(true)
 	defer s.makingWay.Store(false)
 	s.collectLocked(limits, bytes)
-	s.fitCacheLocked(limits, bytes)
-	for i := range s.shards {
-		if sh := &s.shards[i]; sh.TryLock() { // The caller may hold it.
-			s.trimCache(sh)
-			sh.Unlock()
-		}
-	}
-	s.pool.Trim()
+	s.shrinkCacheLocked(limits, bytes, 0)
 }
 
-func (s *Store) trimCache(sh *shard) {
-	for more := true; more; {
-		more = sh.cache.Trim(s.opts.Clock().UnixMilli(), s.log.Written())
+// shrinkCacheLocked evicts at once from the shards that are held for that, and from
+// those that are free. It waits for none, as the caller may be in a transaction.
+func (s *Store) shrinkCacheLocked(limits *Limits, comingBytes int64, held shardSet) {
+	s.fitCacheLocked(limits, comingBytes)
+	for i := range s.shards {
+		sh := &s.shards[i]
+		if held&sh.alone() == 0 && !sh.TryLock() {
+			continue
+		}
+		for more := true; more; {
+			more = sh.cache.Trim(s.opts.Clock().UnixMilli(), s.log.Written())
+		}
+		s.unlock(sh.alone() &^ held)
 	}
+	s.pool.Trim()
 }
 
 // ShrinkCache makes the cache give way to memory that has been taken during the
@@ -225,12 +229,8 @@ func (tx *Tx) ShrinkCache() {
 		return
 	}
 	s.memoryMu.Lock()
-	s.fitCacheLocked(limits, 0)
-	s.memoryMu.Unlock()
-	for i := range s.shards {
-		s.trimCache(&s.shards[i])
-	}
-	s.pool.Trim()
+	defer s.memoryMu.Unlock()
+	s.shrinkCacheLocked(limits, 0, tx.shards)
 }
 
 // ReleaseMemory undoes ReserveMemory.

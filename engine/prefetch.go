@@ -47,21 +47,21 @@ func (s *Session) PrefetchFor(commands Batch, keys []Key) {
 				entries[i] = tables[i].PrefetchEntry(batch[i].hash, len(batch[i].Name))
 			}
 		}
-		collections := false
+		onHeap := false
 		for _, e := range entries[:len(batch)] {
 			switch {
 			case e == nil:
 			case Type(e.Type()) == TypeString && len(s.upcoming) < maxUpcoming:
 				store.pool.Touch(e)
 				s.upcoming = append(s.upcoming, store.entries.Ref(e))
-				collections = collections || e.Extension() != 0
+				onHeap = onHeap || e.Extension() != 0
 			default:
 				store.pool.Prefetch(e)
-				collections = true
+				onHeap = true
 			}
 		}
-		if collections {
-			s.prefetchCollections(commands, first, batch, entries[:len(batch)])
+		if onHeap {
+			s.prefetchHeap(commands, first, batch, entries[:len(batch)])
 		}
 	}
 	for range valuesAhead {

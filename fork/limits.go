@@ -24,8 +24,6 @@ const (
 )
 
 const (
-	// DefaultSealedThreshold is the default of --reclaim-sealed-threshold.
-	DefaultSealedThreshold = 4
 	// MinDiskBytes is the smallest --max-disk-bytes.
 	MinDiskBytes = minSegmentsInLimit * minSegmentBytes
 

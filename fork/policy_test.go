@@ -9,11 +9,14 @@ import (
 	"kvsidecar/engine"
 )
 
-const mib = 1 << 20
+const (
+	mib             = 1 << 20
+	sealedThreshold = 4 // The server's default.
+)
 
 // stateOf is a store of full segments with these live MiB, and ample credit.
 func stateOf(liveMiB ...int64) State {
-	s := State{Limits: Limits{SealedThreshold: DefaultSealedThreshold}}
+	s := State{Limits: Limits{SealedThreshold: sealedThreshold}}
 	s.SegmentBytes, s.DiskBytes, s.LoggedBytes = 16*mib, 48*mib, 1<<40
 	for i, live := range liveMiB {
 		s.Segments = append(s.Segments, engine.Segment{ID: engine.SegmentID(i + 1), Bytes: 16 * mib, LiveBytes: live * mib})

@@ -37,7 +37,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, limits fork.Limits, opts engine.Options) *rig {
-	limits.SealedThreshold = fork.DefaultSealedThreshold
+	limits.SealedThreshold = 4
 	r := &rig{T: t, nowMs: new(atomic.Int64), random: rand.NewChaCha8([32]byte{}), limits: limits, opts: opts}
 	r.nowMs.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli())
 	return r.on(simdisk.New(1))

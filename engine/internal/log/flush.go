@@ -116,7 +116,7 @@ func (l *Log) wrote(c chunk) {
 	if !l.dirty.Swap(true) {
 		l.syncSoon.Ring()
 	}
-	if upTo := c.part.written / writeBehindBytes * writeBehindBytes; upTo > c.offset {
+	if upTo, due := dueForWriteBehind(c.offset, c.part.written); due {
 		l.behind.Store(&progress{part: c.part, upTo: upTo})
 		l.writeBehind.Ring()
 	}

@@ -41,11 +41,11 @@ func (s *Survivors) flush() (err error) {
 			return err
 		}
 	}
-	end := int64(s.builder.Offset())
-	start := end - int64(len(s.buffer))
-	err = s.write(s.buffer, start)
-	if upTo := end / writeBehindBytes * writeBehindBytes; upTo > start {
-		s.file.io().StartWriteback(upTo)
+	end := s.builder.Offset()
+	start := end - uint32(len(s.buffer))
+	err = s.write(s.buffer, int64(start))
+	if upTo, due := dueForWriteBehind(start, end); due {
+		s.file.io().StartWriteback(int64(upTo))
 	}
 	s.buffer = s.buffer[:0]
 	return err

@@ -25,6 +25,12 @@ const (
 	writeBehindBytes = 8 * BlockBytes
 )
 
+// dueForWriteBehind reports whether a write has filled a stretch, and where that ends.
+func dueForWriteBehind(start, end uint32) (upTo uint32, due bool) {
+	upTo = end / writeBehindBytes * writeBehindBytes
+	return upTo, upTo > start
+}
+
 // syncer makes what was written durable, and seals segments.
 type syncer struct {
 	syncNow, syncSoon, writeBehind bell.Bell

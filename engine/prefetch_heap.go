@@ -25,13 +25,13 @@ type target struct {
 	extension *extension
 }
 
-// prefetchCollections goes on where Prefetch stops. A collection's elements and
-// its chain lie several pointers further, in the Go heap, where they may only be
+// prefetchHeap goes on where Prefetch stops. A collection's elements and
+// any key's chain lie several pointers further, in the Go heap, where they may only be
 // followed under the shard's lock. A shard that is busy is passed over.
 //
 // keys start at number first of the batch, which may be nil. guesses are their
 // entries, as Prefetch found them without a lock.
-func (s *Session) prefetchCollections(batch Batch, first int, keys []Key, guesses []*index.Entry) {
+func (s *Session) prefetchHeap(batch Batch, first int, keys []Key, guesses []*index.Entry) {
 	var (
 		targets []target
 		locked  shardSet
