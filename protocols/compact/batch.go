@@ -2,6 +2,7 @@ package compact
 
 import (
 	"errors"
+	"slices"
 
 	"kvsidecar/engine"
 )
@@ -26,6 +27,8 @@ type batch struct {
 	// keys has one element for each of the parser's entries.
 	keys []engine.Key
 	plan engine.Plan
+	// command is filled in for each request: building one anew would stall the processor.
+	command command
 	// values lists the strings that a request may write as blobs, or has read.
 	values [][]byte
 	// body holds copies of the values that a y has read.
@@ -62,8 +65,9 @@ func (b *batch) fill(in []byte, h *handler, maxRequests int) error {
 			return err
 		}
 		ns, load := b.namespace(r.namespace), r.reads || r.hasDigest || r.letter == 'i'
-		for _, e := range b.entries[r.first:] {
-			b.keys = append(b.keys, h.protocol.Store.Key(ns, e.key, load))
+		b.keys = slices.Grow(b.keys, r.count)[:len(b.entries)]
+		for i := r.first; i < len(b.keys); i++ {
+			h.protocol.Store.SetKey(&b.keys[i], ns, b.entries[i].key, load)
 		}
 		in = in[r.sizeBytes:]
 	}
@@ -87,7 +91,7 @@ func (b *batch) namespace(name []byte) engine.Namespace {
 
 // planFor declares what r touches.
 func (b *batch) planFor(r *request, blobBytes int) *engine.Plan {
-	b.plan = engine.Plan{Keys: b.keys[r.first : r.first+r.count], Bytes: r.sizeBytes}
+	b.plan.Keys, b.plan.Bytes, b.plan.Access, b.plan.Values = b.keys[r.first:r.first+r.count], r.sizeBytes, 0, nil
 	switch r.letter {
 	case 's', 'k', 'o', 'i':
 		b.plan.Access = engine.Grows

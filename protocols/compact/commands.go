@@ -27,7 +27,7 @@ func (c *command) execute() error {
 	keys := c.batch.plan.Keys
 	switch c.letter {
 	case 'g':
-		return c.get(keys[0])
+		return c.get(&keys[0])
 	case 's', 'k':
 		return c.set(keys[0])
 	case 'd', 'x':
@@ -38,7 +38,7 @@ func (c *command) execute() error {
 		return c.incr(keys[0])
 	case 't':
 		if c.reads {
-			return c.get(keys[0])
+			return c.get(&keys[0])
 		}
 		c.status(letterIf(c.touch(keys[0]), 'S'))
 	case 'm':
@@ -81,28 +81,28 @@ func (c *command) deadlineMs() int64 {
 // collection, so to a read that is a miss.
 func readFailed(err error) bool { return err != nil && !errors.Is(err, engine.ErrWrongType) }
 
-func (c *command) get(k engine.Key) error {
-	item, err := c.tx.Get(k)
+func (c *command) get(k *engine.Key) error {
+	value, found, err := c.tx.Value(k)
 	switch {
 	case readFailed(err):
 		return err
-	case !item.Exists():
+	case !found || err != nil:
 		c.status('N')
 		return nil
-	case len(item.Value) > maxReplyValueBytes:
+	case len(value) > maxReplyValueBytes:
 		return engine.ErrTooLarge
 	}
 	c.begin('V')
-	c.number(len(item.Value))
+	c.number(len(value))
 	c.ttl(c.tx, c.deadlineMs())
-	if c.letter == 'g' && len(item.Value) >= loop.LargeBodyBytes {
+	if c.letter == 'g' && len(value) >= loop.LargeBodyBytes {
 		c.end(nil)
-		c.out = c.conn.AppendBody(c.out, item.Value, nil)
+		c.out = c.conn.AppendBody(c.out, value, nil)
 		return nil
 	}
-	c.end(item.Value)
+	c.end(value)
 	if c.letter == 't' {
-		c.touch(k)
+		c.touch(*k)
 	}
 	return nil
 }
@@ -111,21 +111,22 @@ func (c *command) getMany(keys []engine.Key) error {
 	c.begin('M')
 	c.number(len(keys))
 	values, totalBytes := c.batch.values[:0], 0
-	for _, k := range keys {
-		item, err := c.tx.Get(k)
+	for i := range keys {
+		k := &keys[i]
+		value, found, err := c.tx.Value(k)
 		if readFailed(err) {
 			return err
 		}
-		if !item.Exists() || len(item.Value) > min(maxReplyValueBytes, maxBatchValueBytes-totalBytes) {
+		if !found || err != nil || len(value) > min(maxReplyValueBytes, maxBatchValueBytes-totalBytes) {
 			c.word('-')
 			continue
 		}
-		c.number(len(item.Value))
+		c.number(len(value))
 		if c.letter == 'y' {
-			item.Value = c.batch.keep(item.Value, totalBytes) // The touch may free it.
-			c.touch(k)
+			value = c.batch.keep(value, totalBytes) // The touch may free it.
+			c.touch(*k)
 		}
-		values, totalBytes = append(values, item.Value), totalBytes+len(item.Value)
+		values, totalBytes = append(values, value), totalBytes+len(value)
 	}
 	c.end(nil)
 	c.out = slices.Grow(c.out, totalBytes)
@@ -138,10 +139,10 @@ func (c *command) getMany(keys []engine.Key) error {
 }
 
 func (c *command) touch(k engine.Key) bool {
-	if c.deadlineMs() == 0 {
-		return c.tx.Persist(k) || c.tx.Info(k).Exists()
+	if deadlineMs := c.deadlineMs(); deadlineMs != 0 {
+		return c.tx.SetDeadline(k, deadlineMs)
 	}
-	return c.tx.SetDeadline(k, c.deadlineMs())
+	return c.tx.Persist(k) || c.tx.Info(k).Exists()
 }
 
 // matchesDigest is true for a request that gives none.

@@ -20,6 +20,7 @@ type handler struct {
 func (h *handler) Serve(in []byte) (consumed int) {
 	b := h.protocol.batches.Get().(*batch)
 	defer h.protocol.recycle(b)
+	b.command = command{batch: b, conn: h.conn, store: h.protocol.Store}
 	for h.conn.Ready() {
 		err := b.fill(in[consumed:], h, batchRequests)
 		if len(b.requests) > 0 {
@@ -63,7 +64,8 @@ func (h *handler) run(b *batch, r *request) bool {
 	tx, err := h.session.Begin(b.planFor(r, h.protocol.Store.BlobBytes()))
 	applied := false
 	if err == nil {
-		c := command{request: r, batch: b, conn: h.conn, tx: tx, store: h.protocol.Store, reply: reply{h.conn.Out, h.mode.tagged, r.tag}}
+		c := &b.command
+		c.request, c.tx, c.out, c.tagged, c.reply.tag = r, tx, h.conn.Out, h.mode.tagged, r.tag
 		if err = c.execute(); err == nil {
 			h.conn.Out = c.out
 		} else {

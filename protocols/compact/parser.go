@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"math/bits"
+	"slices"
 
 	"kvsidecar/engine"
 	"kvsidecar/engine/number"
@@ -102,11 +103,12 @@ func (p *parser) parse(in []byte, m mode, known *progress, r *request) error {
 
 	body := in[end+1 : r.sizeBytes]
 	r.namespace, body = body[:namespaceBytes], body[namespaceBytes:]
-	for _, n := range p.lengths {
-		p.entries = append(p.entries, entry{body[:n.key], body[n.key : n.key+n.value]})
-		body = body[n.key+n.value:]
-	}
 	r.count = len(p.lengths)
+	p.entries = slices.Grow(p.entries, r.count)[:r.first+r.count]
+	for i, n := range p.lengths {
+		e := &p.entries[r.first+i]
+		e.key, e.value, body = body[:n.key], body[n.key:n.key+n.value], body[n.key+n.value:]
+	}
 	return nil
 }
 
