@@ -155,7 +155,8 @@ func cmdExec(c *call) error {
 	for _, q := range m.commands {
 		c.cmd, c.args, c.keys, c.requestBytes = q.cmd, m.args[firstArg:q.endArg], m.keys[firstKey:q.endKey], q.requestBytes
 		firstArg, firstKey = q.endArg, q.endKey
-		_ = c.invoke() // The reply carries any error, and the block goes on.
+		_ = c.invoke()        // The reply carries any error, and the block goes on.
+		c.tx.AdmitObservers() // It may have turned tracking or notifications on.
 	}
 	c.cmd, c.args, c.keys, c.origin = cmd, args, nil, fromClient
 	return nil

@@ -23,9 +23,7 @@ func cmdClientTracking(c *call) error {
 	switch {
 	case err != nil:
 	case is(c.args[2], "on"):
-		if err = c.client.startTracking(opts); c.tx != nil {
-			c.tx.AdmitObservers()
-		}
+		err = c.client.startTracking(opts)
 	case is(c.args[2], "off"):
 		c.client.stopTracking()
 	default:
