@@ -167,6 +167,23 @@ func TestTrackingTableIsBounded(t *testing.T) {
 	mustMatch(t, infoField(c, "tracking_total_keys"), "^1$")
 }
 
+func TestNamedNamespacesInvalidateNothing(t *testing.T) {
+	t.Parallel()
+	s := resptest.Start(t)
+	c := s.Dial()
+	c.Do("HELLO", "3")
+	c.Check("CLIENT TRACKING ON\r\nGET k", "+OK", "_")
+	err := s.Store.Do(t.Context(), &engine.Plan{Access: engine.Grows | engine.AllKeys}, func(tx *engine.Tx) error {
+		_, err := tx.Set(tx.Key("tenant", []byte("k")), nil, engine.SetOptions{})
+		tx.Flush("tenant")
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.Check("PING\r\nSET k 1", "+PONG", "+OK", ">2 $10 invalidate *1 $1 k")
+}
+
 func TestKeyThatExpiresDuringAReadIsInvalidatedBetweenReplies(t *testing.T) {
 	t.Parallel()
 	var skew atomic.Int64

@@ -149,7 +149,7 @@ func (t *trackingTable) observe(effects []engine.Effect) {
 		case e.Event == eventTrackedRead:
 			t.rememberLocked(ownerClient(e.Owner), e.Key)
 		// A flush has an effect for each namespace, and one message covers them all.
-		case emptiesKeys(e) && (i+1 == len(effects) || !emptiesKeys(&effects[i+1])):
+		case emptiesKeys(e) && inDatabase(e) && (i+1 == len(effects) || !emptiesKeys(&effects[i+1])):
 			for _, tr := range t.trackers {
 				t.sendLocked(tr, nil, seq)
 			}
@@ -162,11 +162,17 @@ func (t *trackingTable) observe(effects []engine.Effect) {
 }
 
 func changesKey(e *engine.Effect) bool {
-	return e.Kind == engine.Changed && !isStreamUpkeep(e) || e.Kind == engine.Removed || e.Kind == engine.Retimed
+	return inDatabase(e) && (e.Kind == engine.Changed && !isStreamUpkeep(e) || e.Kind == engine.Removed || e.Kind == engine.Retimed)
 }
 
 func emptiesKeys(e *engine.Effect) bool {
 	return e.Kind == engine.Flushed || e.Kind == engine.FlushedAll || e.Kind == engine.Swapped
+}
+
+// inDatabase is false for the compact protocol's named namespaces, which no RESP client can read.
+func inDatabase(e *engine.Effect) bool {
+	_, numbered := e.NS.DB()
+	return numbered
 }
 
 // writerOf is the client that asked for a change, or 0. One that merely came upon
