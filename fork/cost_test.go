@@ -213,7 +213,7 @@ func TestDiskFallsToItsFloor(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, fork.Limits{}, engine.Options{})
+			r := newRig(t, fork.Limits{}, engine.Options{Manual: true})
 			for n := range keys {
 				length := valueBytes
 				if n%100 == 0 {

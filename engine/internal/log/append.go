@@ -143,15 +143,19 @@ func (l *Log) cutBuffer(seal bool) {
 // Seal ends the tail now, so that it can be reclaimed. One without records is
 // ended only while there is no reserve, for the sake of the space that it holds.
 func (l *Log) Seal() error {
+	l.mu.Lock()
+	wanted := l.tailID
+	l.mu.Unlock()
 	if err := l.provision(true); err != nil {
 		return err
 	}
-	l.mu.Lock()
-	hasReserve := l.reserveBytes != 0
-	l.mu.Unlock()
 	l.order.Lock()
+	l.mu.Lock()
+	// A writer may have ended it meanwhile, and so taken the next segment.
+	needless := l.tailID != wanted || l.tail.builder.Newest == 0 && l.reserveBytes != 0
+	l.mu.Unlock()
 	l.Next(0) // Flush and Sync go by Seq, and would otherwise overlook the seal.
-	rolled := l.tail.builder.Newest == 0 && hasReserve || l.roll()
+	rolled := needless || l.roll()
 	l.Commit()
 	// The sync also seals any segments before the tail, which may make room.
 	if err := l.Sync(); err != nil || rolled {
