@@ -51,7 +51,7 @@ func (s *Store) roomUnder(c *Ceiling) int64 {
 	case c == nil || c.Bytes == 0:
 		return math.MaxInt64
 	case c.Strict:
-		return c.Bytes - s.diskBytes()
+		return c.Bytes - s.log.ClaimedBytes() - s.blobs.DiskBytes.Load()
 	}
 	return c.Bytes - s.diskBytes() + s.log.UnfilledBytes() + s.copyingBytes.Load()
 }

@@ -119,6 +119,13 @@ func TestOverwritesNearTheLimitAreNeverRefused(t *testing.T) {
 	const keys = limitBytes * 6 / 10 / recordBytes
 	r := newRig(t, fork.Limits{MaxDiskBytes: limitBytes}, engine.Options{})
 	peak := r.watchPeak()
+	r.disk.SetHook(func(call simdisk.Call) error {
+		// Writers must count what a slow provisioner has yet to set aside.
+		if peak(); call.Op == simdisk.OpCreate {
+			time.Sleep(time.Millisecond)
+		}
+		return nil
+	})
 	r.run()
 	r.fill(0, keys)
 	if r.overwrite(keys, 3*keys); peak() > limitBytes {

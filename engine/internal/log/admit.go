@@ -59,15 +59,20 @@ func (l *Log) worthRetryingLocked() bool {
 	return l.shortage != ErrVolumeFull || l.hasRoomLocked() //nolint:errorlint // Never wrapped here.
 }
 
-func (l *Log) hasRoomLocked() bool {
+// unprovisionedLocked is how much has yet to be set aside.
+func (l *Log) unprovisionedLocked() int64 {
 	needed := l.missingSpareLocked()
 	for _, missing := range []bool{l.leftovers.tail.handle.Load() == nil, l.next == nil, l.reserveBytes == 0} {
 		if missing {
 			needed += l.allocationBytes()
 		}
 	}
+	return needed
+}
+
+func (l *Log) hasRoomLocked() bool {
 	_, free, err := l.cfg.Dir.Space()
-	return err == nil && free >= needed
+	return err == nil && free >= l.unprovisionedLocked()
 }
 
 // Shortage is why writes that add data are refused, unless the next will cure it.

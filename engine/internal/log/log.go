@@ -80,11 +80,11 @@ type Log struct {
 	cfg Config
 	Counters
 
-	always    atomic.Bool
-	admitting atomic.Bool // Admit has nothing to object to.
-	failure   atomic.Pointer[error]
-	diskBytes atomic.Int64
-	files     atomic.Pointer[map[segment.ID]*file] // Replaced under mu, never changed.
+	always                  atomic.Bool
+	admitting               atomic.Bool // Admit has nothing to object to.
+	failure                 atomic.Pointer[error]
+	diskBytes, claimedBytes atomic.Int64
+	files                   atomic.Pointer[map[segment.ID]*file] // Replaced under mu, never changed.
 
 	appender
 	flusher
@@ -172,6 +172,10 @@ func (l *Log) deriveLocked() {
 		total += f.allocatedBytes
 	}
 	l.diskBytes.Store(total)
+	if l.prepared.Load() && l.shortage == nil {
+		total += l.unprovisionedLocked()
+	}
+	l.claimedBytes.Store(total)
 }
 
 // SetAlways chooses whether replies wait for a sync.
@@ -183,6 +187,9 @@ func (l *Log) SetAlways(always bool) {
 
 // DiskBytes is the space that the log takes, with what it has set aside.
 func (l *Log) DiskBytes() int64 { return l.diskBytes.Load() }
+
+// ClaimedBytes is DiskBytes with what the provisioner is about to set aside.
+func (l *Log) ClaimedBytes() int64 { return l.claimedBytes.Load() }
 
 // Close makes every commit durable, and closes the files.
 func (l *Log) Close() error {
