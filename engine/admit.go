@@ -141,6 +141,7 @@ func (s *Session) admit(grows, holdsLocks bool, wake func()) error {
 			return ErrClosed
 		case errors.Is(err, errHeld):
 			store.heldForRoom.Store(true)
+			store.log.SettleClaim()
 			if store.activity.Ring(); holdsLocks {
 				return err
 			}

@@ -206,9 +206,9 @@ func (p *policy) makeRoom() Step {
 	step := p.gather(MakeRoom, p.emptiest, room, func(step Step, s engine.Segment) bool {
 		return step.FreeBytes < short && worthwhile(s)
 	})
-	// A tail has taken the reserve, for deletes or for nothing yet, and sealing it gets it back.
-	takesRoom := p.TailBytes > 0 || p.VolumeFull && !p.HasReserve && p.ReserveBytes >= p.SegmentBytes
-	cramped := takesRoom && p.TailLiveBytes == 0 && slices.ContainsFunc(p.emptiest, worthwhile)
+	// The reserve has gone to deletes, or to a segment that waits for records, and sealing gets it back.
+	reserveTaken := p.TailBytes > 0 && p.TailLiveBytes == 0 || p.VolumeFull && !p.HasReserve && p.ReserveBytes >= p.SegmentBytes
+	cramped := reserveTaken && slices.ContainsFunc(p.emptiest, worthwhile)
 	if step.Action == Rest && (cramped || short >= p.SegmentBytes && p.tailGarbageBytes() > p.SegmentBytes/2) {
 		step.Action = Seal
 	}

@@ -55,6 +55,9 @@ func TestDecide(t *testing.T) {
 		{name: "nor does a full volume", liveMiB: []int64{16, 12}, change: func(s *State) { s.VolumeFull, s.HasReserve, s.LoggedBytes = true, true, 0 }, action: MakeRoom, segments: []engine.SegmentID{2}},
 		{name: "deletes hold the reserve", liveMiB: []int64{16, 12}, change: func(s *State) { s.VolumeFull, s.TailBytes = true, 100 }, action: Seal},
 		{name: "an empty tail holds it", liveMiB: []int64{16, 12}, change: func(s *State) { s.VolumeFull, s.ReserveBytes = true, 16*mib }, action: Seal},
+		{name: "the next segment holds it", liveMiB: []int64{16, 12}, change: func(s *State) {
+			s.VolumeFull, s.ReserveBytes, s.TailBytes, s.TailLiveBytes = true, 18*mib, 14*mib, 7*mib
+		}, action: Seal},
 		{name: "nothing holds it", liveMiB: []int64{16, 12}, change: func(s *State) { s.VolumeFull, s.ReserveBytes = true, 2*mib }},
 		{name: "truly full", liveMiB: []int64{16, 16}, change: atLimit, refuse: true},
 		{name: "full and failing", liveMiB: dirty, change: func(s *State) { atLimit(s); s.Stalled = true }, refuse: true},

@@ -294,7 +294,7 @@ func TestSimulation(t *testing.T) {
 		if first, err = strconv.ParseUint(text, 10, 64); err != nil {
 			t.Fatalf("KV_SIM_SEED: %v", err)
 		}
-		count, deadline = 1, time.Time{}
+		count = 1
 	}
 	total, seed := tally{}, first
 	for ; seed < first+count || time.Now().Before(deadline); seed++ {

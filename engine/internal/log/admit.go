@@ -28,14 +28,29 @@ func (l *Log) admitSlowly(grows bool) (wait bool, err error) {
 	if !wait {
 		return false, err
 	}
-	if !l.cfg.Manual {
-		l.provisionNow.Ring()
+	if l.provisionSoon(); !l.cfg.Manual {
 		return true, nil
 	}
-	l.Maintain()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.objectLocked(grows)
+}
+
+// provisionSoon does the work at once in a Manual log.
+func (l *Log) provisionSoon() {
+	if l.cfg.Manual {
+		l.Maintain()
+	} else {
+		l.provisionNow.Ring()
+	}
+}
+
+// SettleClaim has DiskBytes catch up with ClaimedBytes, so that reclaim comes to
+// see what a writer is held by.
+func (l *Log) SettleClaim() {
+	if l.ClaimedBytes() > l.DiskBytes() {
+		l.provisionSoon()
+	}
 }
 
 func (l *Log) objectLocked(grows bool) (wait bool, err error) {
