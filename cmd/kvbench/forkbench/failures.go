@@ -17,8 +17,18 @@ import (
 
 const smallVolumeBytes = 512 * mib
 
-// cutPower stops the file system dead: what has not reached the device is lost.
-func (v volume) cutPower() error {
+// cutPower stops the server and its file system dead. The server goes first, as it
+// could not outlive a real cut: while ext4 shuts down, a sync may succeed in vain.
+func (m *machine) cutPower() error {
+	m.server.Suspend()
+	err := errors.Join(m.shutDown(), m.client.Close())
+	m.server.Stop()
+	m.client = nil
+	return err
+}
+
+// shutDown stops the file system, and what has not reached the device is lost.
+func (v volume) shutDown() error {
 	const shutdown, withoutFlush = 0x8004587d, 2 // EXT4_IOC_SHUTDOWN, EXT4_GOING_FLAGS_NOLOGFLUSH
 	root, err := os.Open(v.mountPoint())
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sys/unix"
 )
@@ -139,7 +140,16 @@ func (s *Server) Shutdown() error {
 }
 
 // Suspend keeps the server off the CPUs until Resume.
-func (s *Server) Suspend() { _ = s.cmd.Process.Signal(unix.SIGSTOP) }
+func (s *Server) Suspend() {
+	_ = s.cmd.Process.Signal(unix.SIGSTOP)
+	// Once one thread has stopped, no other goes back to the server's code.
+	for proc, err := procfs.NewProc(s.PID()); err == nil; runtime.Gosched() {
+		var stat procfs.ProcStat
+		if stat, err = proc.Stat(); stat.State == "T" {
+			return
+		}
+	}
+}
 
 // Resume undoes Suspend. If the server has gone, its next request will tell.
 func (s *Server) Resume() { _ = s.cmd.Process.Signal(unix.SIGCONT) }
