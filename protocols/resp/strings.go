@@ -31,38 +31,32 @@ func init() {
 	})
 }
 
-// replyValue writes the string at k, or a null, and reports which.
-func (c *call) replyValue(k *engine.Key) (found bool, err error) {
+// replyValue writes the string at k, or a null, and reports which. A large one that
+// is final, with nothing left for the command to do, may leave at once.
+func (c *call) replyValue(k *engine.Key, final bool) (found bool, err error) {
 	value, found, err := c.tx.Value(k)
 	switch {
 	case err != nil:
 		return false, err
-	case found:
-		c.out.Bulk(value)
-		return true, nil
-	}
-	c.out.Null()
-	return false, nil
-}
-
-func cmdGet(c *call) error {
-	value, found, err := c.tx.Value(&c.keys[0])
-	switch {
-	case err != nil:
 	case !found:
 		c.out.Null()
-	case len(value) >= loop.LargeBodyBytes && c.origin == fromClient && !c.client.in(repliesOff|skipThisReply):
+	case len(value) >= loop.LargeBodyBytes && final && c.origin == fromClient && !c.client.in(repliesOff|skipThisReply):
 		c.out.BulkThrough(value, c.client.conn.AppendBody)
 	default:
 		c.out.Bulk(value)
 	}
+	return found, nil
+}
+
+func cmdGet(c *call) error {
+	_, err := c.replyValue(&c.keys[0], true)
 	return err
 }
 
 func cmdMGet(c *call) error {
 	c.out.Array(len(c.keys))
 	for i := range c.keys {
-		if _, err := c.replyValue(&c.keys[i]); err != nil {
+		if _, err := c.replyValue(&c.keys[i], false); err != nil {
 			if !errors.Is(err, engine.ErrWrongType) {
 				return err
 			}
@@ -74,7 +68,7 @@ func cmdMGet(c *call) error {
 
 func cmdGetDel(c *call) error {
 	c.tx.Reading(true)
-	found, err := c.replyValue(&c.keys[0])
+	found, err := c.replyValue(&c.keys[0], false)
 	if found {
 		c.tx.Delete(c.keys[0])
 	}
@@ -90,7 +84,7 @@ func cmdGetEx(c *call) error {
 		}
 	}
 	c.tx.Reading(true)
-	found, err := c.replyValue(&c.keys[0])
+	found, err := c.replyValue(&c.keys[0], false)
 	c.tx.Reading(false)
 	if !found {
 		return err

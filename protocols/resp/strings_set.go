@@ -135,7 +135,7 @@ func (c *call) set(value []byte, r *setRequest) error {
 	opts, err := r.options(c)
 	if err == nil && r.get {
 		c.tx.Reading(true)
-		_, err = c.replyValue(&c.keys[0])
+		_, err = c.replyValue(&c.keys[0], false)
 	}
 	if err != nil {
 		return err
