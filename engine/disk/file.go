@@ -87,7 +87,7 @@ func (f *file) Allocate(sizeBytes int64) error {
 			return nil
 		}
 		// Where space cannot be set aside, a full volume shows at the write.
-		if err := unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 0, sizeBytes); !errors.Is(err, unix.EOPNOTSUPP) {
+		if err := unix.Fallocate(fd, unix.FALLOC_FL_KEEP_SIZE, 0, sizeBytes); !errors.Is(err, errors.ErrUnsupported) {
 			return err
 		}
 		return nil
