@@ -213,3 +213,12 @@ func TestRevisionThatArrivesInPiecesStillPairs(t *testing.T) {
 	reader.SendRaw(revision[3:] + revision)
 	reader.Expect(resptest.Flatten(old), resptest.Flatten(writer.Do("REVISION", "k")))
 }
+
+func TestARevisionThatNeverComesIsNotAMiss(t *testing.T) {
+	t.Parallel()
+	c := resptest.Start(t).Dial()
+	c.SendRaw("GET k\r\n*2")
+	c.Expect("$-1")
+	c.Check("\r\n$4\r\nECHO\r\n$1\r\nx\r\nPING", "$1 x", "+PONG")
+	mustMatch(t, infoField(c, "keyspace_misses"), "^1$")
+}

@@ -45,6 +45,7 @@ func mayBeRevision(start []byte) bool {
 func (cl *client) answerRevisionEarly(c call) {
 	name := []byte("revision")
 	early := &earlyRevision{key: bytes.Clone(c.args[1]), out: reply.Writer{RESP3: cl.RESP3}}
+	c.tx.Reading(false) // Nobody may turn out to have asked.
 	c.cmd, c.args, c.out = find(name), [][]byte{name, early.key}, &early.out
 	if c.cmd != nil && c.cmd.run(&c) == nil {
 		cl.early = early
