@@ -45,7 +45,7 @@ func (t *blockingTable) add(w *waiter, keys []engine.Key) {
 	t.lastTicket++
 	w.ticket = t.lastTicket
 	for _, key := range keys {
-		q := t.queues[key.NS][string(key.Name)]
+		q := t.queues[key.NS].byName[string(key.Name)]
 		if q == nil {
 			q = &waitQueue{ns: key.NS, name: string(key.Name)}
 			t.queues.put(q.ns, q.name, q)

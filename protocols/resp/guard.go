@@ -87,7 +87,7 @@ func cmdWatch(c *call) error {
 func (t *watchTable) add(w *watchedKey) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	watchers := t.keys[w.key.NS][w.name]
+	watchers := t.keys[w.key.NS].byName[w.name]
 	if slices.ContainsFunc(watchers, func(other *watchedKey) bool { return other.client == w.client }) {
 		return false
 	}
@@ -132,7 +132,7 @@ func (t *watchTable) remove(watched []*watchedKey) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, w := range watched {
-		if others := without(t.keys[w.key.NS][w.name], w); len(others) > 0 {
+		if others := without(t.keys[w.key.NS].byName[w.name], w); len(others) > 0 {
 			t.keys.put(w.key.NS, w.name, others)
 		} else {
 			t.keys.remove(w.key.NS, w.name)

@@ -20,7 +20,7 @@ const (
 // store's memory limit.
 type scriptCache struct {
 	mu      sync.Mutex
-	scripts map[string]*cachedScript
+	scripts nameMap[*cachedScript]
 	recent  list.List // Of the *cachedScript that may be dropped, oldest first.
 }
 
@@ -29,15 +29,12 @@ type cachedScript struct {
 	place *list.Element // Nil once SCRIPT LOAD has asked for it.
 }
 
-// footprint estimates a script's source and compiled form together.
-func footprint(s *script.Script) int64 { return 16<<10 + 8*int64(len(s.Source)) }
-
 func (c *scriptCache) find(sha []byte) *script.Script {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	cached := c.scripts[string(sha)]
+	cached := c.scripts.byName[string(sha)]
 	if cached == nil && len(sha) == shaBytes {
-		cached = c.scripts[string(bytes.ToLower(sha))]
+		cached = c.scripts.byName[string(bytes.ToLower(sha))]
 	}
 	if cached == nil {
 		return nil
@@ -62,20 +59,17 @@ func (c *scriptCache) add(store *engine.Store, source []byte, pin bool) (s *scri
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	entry := c.scripts[s.SHA]
+	entry := c.scripts.byName[s.SHA]
 	if entry == nil {
 		if !pin && c.recent.Len() == maxEvalScripts {
 			c.dropLocked(store, c.recent.Front().Value.(*cachedScript))
 		}
-		if !store.ReserveMemory(footprint(s)) {
+		if !store.ReserveMemory(s.MemoryBytes) {
 			return s, false, nil
-		}
-		if c.scripts == nil {
-			c.scripts = map[string]*cachedScript{}
 		}
 		entry = &cachedScript{Script: s}
 		entry.place = c.recent.PushBack(entry)
-		c.scripts[s.SHA] = entry
+		c.scripts.put(s.SHA, entry)
 	}
 	if pin && entry.place != nil {
 		c.recent.Remove(entry.place)
@@ -88,14 +82,14 @@ func (c *scriptCache) dropLocked(store *engine.Store, entry *cachedScript) {
 	if entry.place != nil {
 		c.recent.Remove(entry.place)
 	}
-	delete(c.scripts, entry.SHA)
-	store.ReleaseMemory(footprint(entry.Script))
+	c.scripts.remove(entry.SHA)
+	store.ReleaseMemory(entry.MemoryBytes)
 }
 
 func (c *scriptCache) flush(store *engine.Store) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, entry := range c.scripts {
+	for _, entry := range c.scripts.byName {
 		c.dropLocked(store, entry)
 	}
 }
@@ -103,7 +97,7 @@ func (c *scriptCache) flush(store *engine.Store) {
 func (c *scriptCache) count() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.scripts)
+	return len(c.scripts.byName)
 }
 
 // A scriptSource is a cached script as the next process needs it.
@@ -116,7 +110,7 @@ func (c *scriptCache) sources() []scriptSource {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var sources []scriptSource
-	for _, entry := range c.scripts {
+	for _, entry := range c.scripts.byName {
 		sources = append(sources, scriptSource{[]byte(entry.Source), entry.place == nil})
 	}
 	return sources

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	lua "github.com/yuin/gopher-lua"
@@ -22,6 +23,8 @@ type Script struct {
 	// Declared says that the script has a shebang line, and so means its Flags.
 	Declared bool
 	Flags    Flags
+	// MemoryBytes is about what the script holds, its source included.
+	MemoryBytes int64
 
 	proto *lua.FunctionProto
 	main  *lua.LFunction // Nil until it first runs.
@@ -43,6 +46,7 @@ func Compile(source []byte) (*Script, error) {
 	if s.proto, err = compile(body, "user_script"); err != nil {
 		return nil, Error("ERR Error compiling script (new function): " + err.Error())
 	}
+	s.MemoryBytes = int64(2*len(source) + compiledBytes(s.proto))
 	return s, nil
 }
 
@@ -72,7 +76,20 @@ func compile(source, name string) (proto *lua.FunctionProto, err error) {
 	if failed, ok := errors.AsType[*lua.CompileError](err); ok {
 		return nil, fmt.Errorf("%s:%d: %s", name, failed.Line, failed.Message)
 	}
+	if err == nil {
+		trim(proto)
+	}
 	return proto, err
+}
+
+// trim gives back the room that gopher-lua leaves each function to grow in, some 16 KiB.
+func trim(p *lua.FunctionProto) {
+	p.Code, p.Constants, p.FunctionPrototypes = slices.Clone(p.Code), slices.Clone(p.Constants), slices.Clone(p.FunctionPrototypes)
+	p.DbgSourcePositions, p.DbgLocals = slices.Clone(p.DbgSourcePositions), slices.Clone(p.DbgLocals)
+	p.DbgCalls, p.DbgUpvalues = slices.Clone(p.DbgCalls), slices.Clone(p.DbgUpvalues)
+	for _, inner := range p.FunctionPrototypes {
+		trim(inner)
+	}
 }
 
 func syntaxError(err error, source, name string) error {

@@ -99,7 +99,9 @@ func (r *Runtime) gatherArguments(l *lua.LState) (problem string) {
 		default:
 			return "ERR Lua redis lib command arguments must be strings or integers"
 		}
-		r.arena = r.arena[len(arg):]
+		if r.arena = r.arena[len(arg):]; len(r.arena) == 0 {
+			r.arena = nil // Even an empty slice would keep a large argument alive.
+		}
 		r.args = append(r.args, arg[:len(arg):len(arg)])
 	}
 	return ""
