@@ -34,6 +34,7 @@ func (l *Lookahead) Prefetch() {
 		for range l.keys {
 			l.session.prefetchValue()
 		}
+		l.session.Idle()
 	}
 	clear(l.keys)
 	clear(l.probes)

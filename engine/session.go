@@ -84,8 +84,12 @@ func (s *Store) NewSession(wake func()) *Session {
 // the present one included. Replies wait until Store.Released has reached it.
 func (s *Session) Seen() Seq { return s.seen }
 
-// Idle lets go of what was read ahead for a pipeline that is now drained.
-func (s *Session) Idle() { s.loads, s.loadRounds, s.clockUses = nil, 0, 0 }
+// Idle lets go of what was read ahead for a pipeline that is now drained, and of
+// namespaces and observers, which may be gone long before the client speaks again.
+func (s *Session) Idle() {
+	s.loads, s.loadRounds, s.clockUses = nil, 0, 0
+	s.lastCatalog, s.lastNS, s.lastSpace, s.tx.observers = nil, "", nil, nil
+}
 
 // Close gives up whatever the session was waiting for.
 func (s *Session) Close() {

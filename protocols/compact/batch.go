@@ -119,7 +119,7 @@ func (b *batch) keep(value []byte, offset int) []byte {
 func (b *batch) entriesOf(r *request) []entry { return b.entries[r.first : r.first+r.count] }
 
 func (p *Protocol) recycle(b *batch) {
-	if cap(b.lengths) <= keptKeys && cap(b.body) <= keptBodyBytes {
+	if b.command = (command{}); cap(b.lengths) <= keptKeys && cap(b.body) <= keptBodyBytes {
 		p.batches.Put(b)
 	}
 }

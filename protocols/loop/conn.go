@@ -141,6 +141,9 @@ func (c *Conn) StopTimer() {
 // collected with few copies. Memory is still taken only as bytes arrive.
 func (c *Conn) Expect(total int) { c.input.expected = total }
 
+// InputCapacity is the size of the buffer that any slice of Serve's input keeps alive.
+func (c *Conn) InputCapacity() int64 { return c.input.capacity() }
+
 // Push queues a copy of message, to be sent between replies once the store has
 // released seq. It is safe from any goroutine, even under the store's locks.
 func (c *Conn) Push(message []byte, seq engine.Seq) {

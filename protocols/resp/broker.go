@@ -39,7 +39,7 @@ type channel struct {
 // messages in the same order, and none arrives after its UNSUBSCRIBE.
 type broker struct {
 	mu       sync.Mutex
-	channels [channelKinds]map[string]*channel
+	channels [channelKinds]nameMap[*channel]
 	frame    reply.Writer
 	name     []byte // Scratch for a notification's channel.
 	observer observer
@@ -47,9 +47,6 @@ type broker struct {
 }
 
 func (b *broker) init(s *Server) {
-	for kind := range b.channels {
-		b.channels[kind] = map[string]*channel{}
-	}
 	b.frame.RESP3 = true
 	b.observer = observer{store: s.store, fn: b.observe}
 }
@@ -57,10 +54,10 @@ func (b *broker) init(s *Server) {
 func (b *broker) subscribe(cl *client, kind channelKind, name string, pattern *glob.Pattern) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	ch := b.channels[kind][name]
+	ch := b.channels[kind].byName[name]
 	if ch == nil {
 		ch = &channel{name: []byte(name), pattern: pattern, places: map[*client]int{}}
-		b.channels[kind][name] = ch
+		b.channels[kind].put(name, ch)
 	}
 	ch.places[cl] = len(ch.subscribers)
 	ch.subscribers = append(ch.subscribers, cl)
@@ -70,13 +67,13 @@ func (b *broker) subscribe(cl *client, kind channelKind, name string, pattern *g
 func (b *broker) unsubscribe(cl *client, kind channelKind, name string) *glob.Pattern {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	ch := b.channels[kind][name]
+	ch := b.channels[kind].byName[name]
 	place, last := ch.places[cl], len(ch.subscribers)-1
 	moved := ch.subscribers[last]
 	ch.subscribers[place], ch.places[moved] = moved, place
 	ch.subscribers[last], ch.subscribers = nil, ch.subscribers[:last]
 	if delete(ch.places, cl); last == 0 {
-		delete(b.channels[kind], name)
+		b.channels[kind].remove(name)
 	}
 	b.updateObserverLocked()
 	return ch.pattern
@@ -90,14 +87,14 @@ type message struct {
 
 // audienceLocked visits the channel and the patterns that a message reaches.
 func (b *broker) audienceLocked(m message, visit func(channelKind, *channel)) (receivers int) {
-	if ch := b.channels[m.kind][string(m.channel)]; ch != nil {
+	if ch := b.channels[m.kind].byName[string(m.channel)]; ch != nil {
 		receivers += len(ch.subscribers)
 		visit(m.kind, ch)
 	}
-	if m.kind == shardChannel || len(b.channels[patternChannel]) == 0 {
+	if m.kind == shardChannel || len(b.channels[patternChannel].byName) == 0 {
 		return receivers
 	}
-	for _, ch := range b.channels[patternChannel] {
+	for _, ch := range b.channels[patternChannel].byName {
 		if ch.pattern.Match(m.channel) {
 			receivers += len(ch.subscribers)
 			visit(patternChannel, ch)
@@ -109,7 +106,8 @@ func (b *broker) audienceLocked(m message, visit func(channelKind, *channel)) (r
 // publishLocked sends a message that must not leave before the store releases seq.
 func (b *broker) publishLocked(m message, seq engine.Seq) (receivers int) {
 	return b.audienceLocked(m, func(kind channelKind, ch *channel) {
-		frame := restart(&b.frame)
+		frame := &b.frame
+		defer restart(frame)
 		if kind == patternChannel {
 			frame.Push(4)
 			frame.BulkString(channelWords[kind].message)
@@ -127,11 +125,10 @@ func (b *broker) publishLocked(m message, seq engine.Seq) (receivers int) {
 }
 
 // restart empties a writer that is kept for encoding pushes.
-func restart(w *reply.Writer) *reply.Writer {
+func restart(w *reply.Writer) {
 	if w.Buf = w.Buf[:0]; cap(w.Buf) > 64<<10 {
 		w.Buf = nil
 	}
-	return w
 }
 
 // push sends a frame of strings, which differs between the versions only in its

@@ -27,7 +27,7 @@ type client struct {
 	multi         *multiBlock
 	watched       []*watchedKey
 	watchBroken   atomic.Bool
-	subscriptions [channelKinds]map[string]struct{}
+	subscriptions [channelKinds]nameMap[struct{}]
 	tracker       *tracker
 	suspended     suspension
 	feed          feed
@@ -148,7 +148,7 @@ func (cl *client) Closed() {
 func (cl *client) leaveModes() {
 	cl.discardMulti()
 	for kind := range channelKinds {
-		for name := range cl.subscriptions[kind] {
+		for name := range cl.subscriptions[kind].byName {
 			cl.unsubscribe(kind, name)
 		}
 	}

@@ -33,7 +33,7 @@ func (cl *client) show(cmd *command, now time.Duration) {
 	}
 	v.profile, v.mode, v.tracker, v.watched, v.heldBytes = cl.profile, cl.mode, cl.tracker, len(cl.watched), cl.heldBytes
 	for kind := range v.subscriptions {
-		v.subscriptions[kind] = len(cl.subscriptions[kind])
+		v.subscriptions[kind] = len(cl.subscriptions[kind].byName)
 	}
 	if v.queued, v.queuedBytes = -1, 0; cl.multi != nil {
 		v.queued, v.queuedBytes = len(cl.multi.commands), cl.multi.held

@@ -167,6 +167,18 @@ func TestTrackingTableIsBounded(t *testing.T) {
 	mustMatch(t, infoField(c, "tracking_total_keys"), "^1$")
 }
 
+func TestTrackingTableKeepsToItsShareOfMemory(t *testing.T) {
+	t.Parallel()
+	s := resptest.Start(t)
+	s.Store.SetLimits(engine.Limits{MaxMemoryBytes: 64 << 20})
+	c := s.Dial()
+	c.Check("CLIENT TRACKING ON", "+OK")
+	for i := range 10 {
+		c.Do("GET", strings.Repeat("k", 1<<20+i))
+	}
+	mustMatch(t, infoField(c, "tracking_total_keys"), "^7$")
+}
+
 func TestNamedNamespacesInvalidateNothing(t *testing.T) {
 	t.Parallel()
 	s := resptest.Start(t)

@@ -44,7 +44,7 @@ func (cl *client) Serve(in []byte) (consumed int) {
 	cl.applyLimits()
 	cl.show(w.call.cmd, w.clock)
 	w.parked = false
-	w.release(consumed > largeInputBytes)
+	w.release(cl.conn.InputCapacity() > largeInputBytes)
 	return consumed
 }
 

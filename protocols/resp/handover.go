@@ -88,7 +88,7 @@ func (cl *client) Move() (luggage loop.Luggage, ok bool) {
 		}
 	}
 	for kind, names := range cl.subscriptions {
-		state.Subscriptions[kind] = slices.Collect(maps.Keys(names))
+		state.Subscriptions[kind] = slices.Collect(maps.Keys(names.byName))
 	}
 	if cl.tracker != nil {
 		state.Tracking = &cl.tracker.trackingOptions

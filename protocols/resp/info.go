@@ -260,7 +260,7 @@ func (r *report) statsSection() {
 	r.count("pubsub_patterns", s.pubsub.size(patternChannel))
 	r.count("pubsubshard_channels", s.pubsub.size(shardChannel))
 	s.tracking.mu.Lock()
-	r.count("tracking_total_keys", len(s.tracking.readers))
+	r.count("tracking_total_keys", len(s.tracking.readers.byName))
 	r.count("tracking_total_items", s.tracking.items)
 	r.count("tracking_total_prefixes", len(s.tracking.prefixes))
 	s.tracking.mu.Unlock()

@@ -20,8 +20,10 @@ type tracker struct {
 
 const (
 	defaultTrackedKeys = 1_000_000
-	// maxTrackingBytes bounds the table however long its keys and however many their readers.
+	// The table takes at most maxTrackingBytes, and one part in trackingShare of the
+	// memory limit, however long its keys and however many their readers.
 	maxTrackingBytes = 128 << 20
+	trackingShare    = 8
 	trackedKeyBytes  = 80
 	readerBytes      = 8
 )
@@ -35,8 +37,8 @@ type trackingTable struct {
 
 	mu       sync.Mutex
 	trackers map[int64]*tracker
-	readers  map[string]*[]int64 // Sorted client ids; some may no longer track.
-	items    int                 // Their total.
+	readers  nameMap[*[]int64] // Sorted client ids; some may no longer track.
+	items    int               // Their total.
 	keyBytes int
 	prefixes map[string][]*tracker
 	frame    reply.Writer
@@ -49,11 +51,10 @@ func (t *trackingTable) init(s *Server) {
 	t.maxKeys.Store(defaultTrackedKeys)
 	t.trackers, t.prefixes = map[int64]*tracker{}, map[string][]*tracker{}
 	t.observer = observer{store: s.store, fn: t.observe}
-	t.forgetAllLocked()
 }
 
 func (t *trackingTable) forgetAllLocked() {
-	t.readers, t.items, t.keyBytes = map[string]*[]int64{}, 0, 0
+	t.readers, t.items, t.keyBytes = nameMap[*[]int64]{}, 0, 0
 }
 
 // replace swaps one client's trackers. Either may be nil.
@@ -106,11 +107,11 @@ func (t *trackingTable) remember(id int64, keys []engine.Key) {
 }
 
 func (t *trackingTable) rememberLocked(id int64, key []byte) {
-	readers := t.readers[string(key)]
+	readers := t.readers.byName[string(key)]
 	if readers == nil {
 		t.makeRoomLocked(1)
 		readers = new([]int64)
-		t.readers[string(key)] = readers
+		t.readers.put(string(key), readers)
 		t.keyBytes += trackedKeyBytes + len(key)
 	}
 	if _, found := slices.BinarySearch(*readers, id); found {
@@ -127,9 +128,12 @@ func (t *trackingTable) rememberLocked(id int64, key []byte) {
 }
 
 func (t *trackingTable) makeRoomLocked(forKeys int) {
-	limit := int(t.maxKeys.Load())
-	for len(t.readers) > 0 && (limit > 0 && len(t.readers)+forKeys > limit || t.keyBytes+t.items*readerBytes > maxTrackingBytes) {
-		for name := range t.readers {
+	limit, limitBytes := int(t.maxKeys.Load()), maxTrackingBytes
+	if memoryBytes := t.server.store.Limits().MaxMemoryBytes; memoryBytes > 0 {
+		limitBytes = min(limitBytes, int(memoryBytes/trackingShare))
+	}
+	for len(t.readers.byName) > 0 && (limit > 0 && len(t.readers.byName)+forKeys > limit || t.keyBytes+t.items*readerBytes > limitBytes) {
+		for name := range t.readers.byName {
 			t.invalidateLocked([]byte(name), 0, 0)
 			break
 		}
@@ -185,7 +189,7 @@ func writerOf(e *engine.Effect) int64 {
 }
 
 func (t *trackingTable) invalidateLocked(key []byte, writer int64, seq engine.Seq) {
-	readers := t.readers[string(key)]
+	readers := t.readers.byName[string(key)]
 	if readers == nil {
 		return
 	}
@@ -201,14 +205,14 @@ func (t *trackingTable) invalidateLocked(key []byte, writer int64, seq engine.Se
 		return true
 	})
 	if t.items += len(*readers); len(*readers) == 0 {
-		delete(t.readers, string(key))
+		t.readers.remove(string(key))
 		t.keyBytes -= trackedKeyBytes + len(key)
 	}
 }
 
 func (t *trackingTable) broadcastLocked(prefix string, trackers []*tracker, effects []engine.Effect, seq engine.Seq) {
 	changedBut := func(writer int64) [][]byte {
-		t.changed = emptied(t.changed)
+		t.forgetChangedLocked()
 		for i := range effects {
 			e := &effects[i]
 			if changesKey(e) && len(e.Key) >= len(prefix) && string(e.Key[:len(prefix)]) == prefix && writerOf(e) != writer {
@@ -218,6 +222,7 @@ func (t *trackingTable) broadcastLocked(prefix string, trackers []*tracker, effe
 		slices.SortFunc(t.changed, bytes.Compare)
 		return slices.CompactFunc(t.changed, bytes.Equal)
 	}
+	defer t.forgetChangedLocked()
 	const nobody = -1
 	keys, excluded := changedBut(nobody), int64(nobody)
 	if len(keys) == 0 {
@@ -237,9 +242,15 @@ func (t *trackingTable) broadcastLocked(prefix string, trackers []*tracker, effe
 	}
 }
 
+func (t *trackingTable) forgetChangedLocked() {
+	clear(t.changed)
+	t.changed = emptied(t.changed)
+}
+
 // sendLocked invalidates keys, or with nil, everything.
 func (t *trackingTable) sendLocked(tr *tracker, keys [][]byte, seq engine.Seq) {
-	target, frame := tr.client, restart(&t.frame)
+	target, frame := tr.client, &t.frame
+	defer restart(frame)
 	if tr.Redirect != 0 {
 		if target = t.server.clients.find(tr.Redirect); target == nil {
 			t.reportBrokenLocked(tr)

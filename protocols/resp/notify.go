@@ -61,7 +61,7 @@ func (b *broker) setNotifySetting(letters string) error {
 
 func (b *broker) updateObserverLocked() {
 	wanted := notifyMask(b.events.Load())&(notifyKeyspace|notifyKeyevent) != 0
-	b.observer.set(wanted && len(b.channels[plainChannel])+len(b.channels[patternChannel]) > 0)
+	b.observer.set(wanted && len(b.channels[plainChannel].byName)+len(b.channels[patternChannel].byName) > 0)
 }
 
 // observe publishes keyspace notifications.
@@ -82,7 +82,7 @@ func (b *broker) observe(effects []engine.Effect) {
 func (b *broker) notify(mask notifyMask, db int, e *engine.Effect) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.name = append(emptied(b.name), e.Event.Name...)
+	b.name = append(b.name, e.Event.Name...)
 	event := b.name
 	send := func(space string, suffix, text []byte) {
 		b.name = strconv.AppendInt(append(b.name[:len(event)], space...), int64(db), 10)
@@ -95,4 +95,5 @@ func (b *broker) notify(mask notifyMask, db int, e *engine.Effect) {
 	if mask&notifyKeyevent != 0 {
 		send("__keyevent@", event, e.Key)
 	}
+	b.name = emptied(b.name)
 }

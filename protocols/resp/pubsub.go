@@ -59,7 +59,7 @@ func unsubscribeFrom(kind channelKind) func(*call) error {
 		cl := c.client
 		names := texts(c.args[1:])
 		if len(names) == 0 {
-			names = slices.Sorted(maps.Keys(cl.subscriptions[kind]))
+			names = slices.Sorted(maps.Keys(cl.subscriptions[kind].byName))
 		}
 		if len(names) == 0 {
 			c.confirm(channelWords[kind].unsubscribe, kind, nil)
@@ -92,7 +92,7 @@ func (c *call) takePushes() {
 }
 
 func (cl *client) subscribe(kind channelKind, name string) (err error) {
-	if _, already := cl.subscriptions[kind][name]; already {
+	if _, already := cl.subscriptions[kind].byName[name]; already {
 		return nil
 	}
 	pattern := new(glob.Pattern)
@@ -104,19 +104,16 @@ func (cl *client) subscribe(kind channelKind, name string) (err error) {
 	if err := cl.hold(subscriptionBytes(name) + pattern.SizeBytes()); err != nil {
 		return err
 	}
-	if cl.subscriptions[kind] == nil {
-		cl.subscriptions[kind] = map[string]struct{}{}
-	}
-	cl.subscriptions[kind][name] = struct{}{}
+	cl.subscriptions[kind].put(name, struct{}{})
 	cl.noteSubscriptions()
 	cl.server.pubsub.subscribe(cl, kind, name, pattern)
 	return nil
 }
 
 func (cl *client) unsubscribe(kind channelKind, name string) {
-	if _, ok := cl.subscriptions[kind][name]; ok {
+	if _, ok := cl.subscriptions[kind].byName[name]; ok {
 		pattern := cl.server.pubsub.unsubscribe(cl, kind, name)
-		delete(cl.subscriptions[kind], name)
+		cl.subscriptions[kind].remove(name)
 		cl.letGo(subscriptionBytes(name) + pattern.SizeBytes())
 		cl.noteSubscriptions()
 	}
@@ -131,9 +128,9 @@ func (cl *client) noteSubscriptions() {
 // subscriptionCount counts channels and patterns together, and shard channels apart.
 func (cl *client) subscriptionCount(kind channelKind) int {
 	if kind == shardChannel {
-		return len(cl.subscriptions[shardChannel])
+		return len(cl.subscriptions[shardChannel].byName)
 	}
-	return len(cl.subscriptions[plainChannel]) + len(cl.subscriptions[patternChannel])
+	return len(cl.subscriptions[plainChannel].byName) + len(cl.subscriptions[patternChannel].byName)
 }
 
 func (c *call) confirm(word string, kind channelKind, name *string) {
@@ -167,7 +164,7 @@ func listChannels(kind channelKind) func(*call) error {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		var names []string
-		for name, ch := range b.channels[kind] {
+		for name, ch := range b.channels[kind].byName {
 			if len(c.args) == 2 || pattern.Match(ch.name) {
 				names = append(names, name)
 			}
@@ -186,7 +183,7 @@ func countSubscribers(kind channelKind) func(*call) error {
 		c.out.Array(2 * len(c.args[2:]))
 		for _, name := range c.args[2:] {
 			c.out.Bulk(name)
-			if ch := b.channels[kind][string(name)]; ch != nil {
+			if ch := b.channels[kind].byName[string(name)]; ch != nil {
 				c.out.Int(len(ch.subscribers))
 			} else {
 				c.out.Int(0)
@@ -204,5 +201,5 @@ func cmdPubSubNumPat(c *call) error {
 func (b *broker) size(kind channelKind) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.channels[kind])
+	return len(b.channels[kind].byName)
 }

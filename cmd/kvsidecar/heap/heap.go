@@ -56,6 +56,7 @@ func Pace(ctx context.Context, cached func() (bytes, onHeap int64)) {
 			allocated := read("/gc/heap/allocs:bytes")[0]
 			cachedBytes, onHeap := cached()
 			if t.due(allocated, cachedBytes) {
+				runtime.GC() // Pooled buffers outlive one collection.
 				debug.FreeOSMemory()
 			}
 			huge.step(allocated, onHeap)
