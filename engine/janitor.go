@@ -23,9 +23,12 @@ const (
 // namespaces and shrinks the cache. It never touches the data directory.
 type janitor struct {
 	tickMu sync.Mutex
-	dozing atomic.Bool
-	roused bell.Bell
-	stop   chan struct{}
+	// tickSession belongs to tickMu. Its clock stops at expiryLimitMs, unless that is 0.
+	tickSession   *Session
+	expiryLimitMs atomic.Int64
+	dozing        atomic.Bool
+	roused        bell.Bell
+	stop          chan struct{}
 
 	discardMu sync.Mutex
 	discarded []*space
@@ -74,6 +77,22 @@ func (s *Store) Tick() {
 	}
 }
 
+// LimitExpiry removes the keys whose deadlines came before limitMs, and leaves later
+// ones to whoever looks them up, until a call with 0. That lets two processes divide
+// the events of expiry between them.
+func (s *Store) LimitExpiry(limitMs int64) {
+	s.expiryLimitMs.Store(limitMs)
+	s.tick()
+}
+
+func (s *Store) expiryClock() time.Time {
+	now, limitMs := s.opts.Clock(), s.expiryLimitMs.Load()
+	if limitMs != 0 && limitMs < now.UnixMilli() {
+		return time.UnixMilli(limitMs)
+	}
+	return now
+}
+
 // tick returns the next deadline.
 func (s *Store) tick() (nextMs int64) {
 	s.tickMu.Lock()
@@ -82,8 +101,8 @@ func (s *Store) tick() (nextMs int64) {
 	if s.closed.Load() {
 		return nextMs
 	}
-	session := s.sessions.Get().(*Session)
-	defer s.sessions.Put(session)
+	session := s.tickSession
+	defer session.Idle()
 	s.discard()
 	s.checkMemory()
 	var (
@@ -94,7 +113,7 @@ func (s *Store) tick() (nextMs int64) {
 		sh := &s.shards[i]
 		s.bury(sh)
 		sh.Lock()
-		nowMs := s.opts.Clock().UnixMilli()
+		nowMs := session.clock().UnixMilli()
 		chainBytes += sh.extensionBytes()
 		timers := sh.fieldTimers != nil && sh.fieldTimers.Len() > 0
 		due = due[:0]

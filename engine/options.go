@@ -52,6 +52,8 @@ type Options struct {
 	SegmentBytes int64
 	// MaxNamespaces may hold keys at once.
 	MaxNamespaces int
+	// ExpiryLimitMs holds until the first LimitExpiry.
+	ExpiryLimitMs int64
 	// ProcessBytes is the memory that the Go runtime holds. Without it the
 	// memory limit counts only what the engine knows of.
 	ProcessBytes func() int64

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"time"
 
 	"kvsidecar/engine/bell"
 	"kvsidecar/engine/internal/index"
@@ -46,6 +47,7 @@ type Session struct {
 	seen  Seq
 
 	// The clock is read once for a batch of clockUses transactions.
+	clock     func() time.Time
 	nowMicros int64
 	clockUses int
 
@@ -71,7 +73,7 @@ type Session struct {
 // NewSession starts a session. After ErrWait, wake is called from any goroutine,
 // and must not block. With a nil wake, Begin blocks instead.
 func (s *Store) NewSession(wake func()) *Session {
-	session := &Session{store: s, wake: wake}
+	session := &Session{store: s, wake: wake, clock: s.opts.Clock}
 	if wake == nil {
 		woken := bell.New()
 		session.woken, session.wake = woken, woken.Ring

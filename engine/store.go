@@ -71,6 +71,9 @@ func (s *Store) open() (err error) {
 	s.activity, s.roused, s.stop = bell.New(), bell.New(), make(chan struct{})
 	s.loads = map[Seq]*load{}
 	s.sessions.New = func() any { return s.NewSession(nil) }
+	s.tickSession = s.NewSession(nil)
+	s.tickSession.clock = s.expiryClock
+	s.expiryLimitMs.Store(s.opts.ExpiryLimitMs)
 	s.OnSync(func(time.Duration) {})
 
 	if err := s.recover(); err != nil {

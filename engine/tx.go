@@ -47,7 +47,7 @@ func (s *Session) enter(shards shardSet, alarm *latch.Alarm) (*Tx, error) {
 	if s.clockUses > 0 {
 		s.clockUses--
 	} else {
-		s.nowMicros = store.opts.Clock().UnixMicro()
+		s.nowMicros = s.clock().UnixMicro()
 	}
 	tx.shards, tx.nowMicros, tx.nowMs = shards, s.nowMicros, s.nowMicros/1000
 	tx.reading, tx.observers = false, store.observing.Load()

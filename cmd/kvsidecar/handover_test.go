@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -181,6 +182,33 @@ func TestRestartCarriesEachKindOfState(t *testing.T) {
 	s.greet("CLIENT ID\r\n", ":")
 	exchange(t, named, "QUIT\r\n", "+OK\r\n")
 	requireClosed(t, named)
+}
+
+func TestEachExpiryIsAnnouncedOnceAcrossRestarts(t *testing.T) {
+	t.Parallel()
+	const keys = 400
+	s := supervise(t)
+	s.Start("--threads", "2")
+	subscriber := s.greet("CONFIG SET notify-keyspace-events Ex\r\nSUBSCRIBE __keyevent@0__:expired\r\n", "+OK\r\n")
+	skipThrough(t, subscriber, ":1\r\n")
+	writer := s.greet("", "")
+	for i := range keys {
+		exchange(t, writer, fmt.Sprintf("SET k%03d v PX %d\r\n", i, 1+2*i), "+OK\r\n")
+	}
+	for end := time.Now().Add(2 * keys * time.Millisecond); time.Now().Before(end); {
+		s.restart("--threads", "2")
+	}
+	s.restart()
+	exchange(t, writer, "DBSIZE\r\nPUBLISH __keyevent@0__:expired over\r\n", ":0\r\n:1\r\n")
+	heard := map[string]int{}
+	for lines := bufio.NewScanner(subscriber); lines.Scan() && lines.Text() != "over"; {
+		heard[lines.Text()]++
+	}
+	for i := range keys {
+		if times := heard[fmt.Sprintf("k%03d", i)]; times != 1 {
+			t.Fatalf("key %d was announced %d times", i, times)
+		}
+	}
 }
 
 func TestRestartDoesNotRenewATimeout(t *testing.T) {

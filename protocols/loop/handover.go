@@ -59,7 +59,8 @@ type Moved struct {
 // HandOver is Stop, except that the plain connections of Adopters stay open, and
 // are returned. Their output has not passed the reply gate: the parcel may be
 // sent on only once the store has closed without an error. Close it in any case.
-func (s *Server) HandOver(ctx context.Context) *Parcel {
+// lastPushes is called when no request runs any more, and before any is packed.
+func (s *Server) HandOver(ctx context.Context, lastPushes func()) *Parcel {
 	parcel := &Parcel{Shared: map[string][]byte{}}
 	s.stopOnce.Do(func() {
 		s.closeListeners()
@@ -74,6 +75,7 @@ func (s *Server) HandOver(ctx context.Context) *Parcel {
 			}
 			return
 		}
+		lastPushes()
 		for _, l := range s.loops {
 			l.call(context.WithoutCancel(ctx), func() { parcel.Conns = append(parcel.Conns, l.pack()...) })
 		}

@@ -19,7 +19,7 @@ func TestHandOverCarriesInputAndOutput(t *testing.T) {
 		old.await("all is read", func() bool { return old.Stats("lines").ReceivedBytes == 64 })
 
 		parcels := make(chan *loop.Parcel)
-		go func() { parcels <- old.HandOver(t.Context()) }()
+		go func() { parcels <- old.HandOver(t.Context(), func() {}) }()
 		var parcel *loop.Parcel
 		old.await("the hand-over is done", func() bool {
 			h.conn.Wake() // Once frozen, it stops waiting and leaves its request in the input.
@@ -47,7 +47,7 @@ func TestHandOverCarriesInputAndOutput(t *testing.T) {
 func TestHandOverClosesTLS(t *testing.T) {
 	r := start(t, "tls", loop.Options{})
 	c := r.dial().send("echo a\n").expect("a\n")
-	if parcel := r.HandOver(t.Context()); len(parcel.Conns) > 0 {
+	if parcel := r.HandOver(t.Context(), func() {}); len(parcel.Conns) > 0 {
 		t.Error("a TLS connection was packed")
 	}
 	c.expectEnd()

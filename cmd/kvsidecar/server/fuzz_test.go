@@ -90,7 +90,7 @@ func leftBehind(f *testing.F, protocol, said string) []byte {
 	s.Loops.Listen(l, map[string]loop.Protocol{s.Resp.Name(): s.Resp, compact.Name: compactProtocol}[protocol], nil)
 	resptest.Dial(f, "unix", l.Addr().String()).SendRaw(said)
 	resptest.Eventually(f, "all is read", func() bool { return int(s.Loops.Stats(protocol).ReceivedBytes) == len(said) })
-	parcel := s.Loops.HandOver(f.Context())
+	parcel := s.Loops.HandOver(f.Context(), func() {})
 	defer parcel.Close()
 	var encoded bytes.Buffer
 	if err := gob.NewEncoder(&encoded).Encode(manifest{Version: manifestVersion, Parcel: parcel}); err != nil || len(parcel.Conns) != 1 {

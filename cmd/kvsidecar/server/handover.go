@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -30,6 +31,8 @@ type manifest struct {
 	Version        int
 	PasswordDigest [sha256.Size]byte
 	Parcel         *loop.Parcel
+	// The connections have been told of the keys that expired before ExpiredMs.
+	ExpiredMs int64
 }
 
 func (s *server) passwordDigest() [sha256.Size]byte {
@@ -41,7 +44,12 @@ func (s *server) passwordDigest() [sha256.Size]byte {
 func (s *server) stopAndHandOver() error {
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
-	parcel := s.loops.HandOver(ctx)
+	var expiredMs int64
+	parcel := s.loops.HandOver(ctx, func() {
+		s.reclaim.Close() // It expires the keys that it comes upon.
+		expiredMs = time.Now().UnixMilli()
+		s.store.LimitExpiry(expiredMs)
+	})
 	defer parcel.Close()
 	s.listeners.close()
 	// Until the store has closed, a reply in the parcel may reflect a write that is lost.
@@ -49,13 +57,13 @@ func (s *server) stopAndHandOver() error {
 		return err
 	}
 	parcel.Send()
-	if err := s.deposit(parcel); err != nil {
+	if err := s.deposit(parcel, expiredMs); err != nil {
 		s.log.Warn("cannot keep the connections for the next process", "error", err)
 	}
 	return nil
 }
 
-func (s *server) deposit(parcel *loop.Parcel) error {
+func (s *server) deposit(parcel *loop.Parcel, expiredMs int64) error {
 	fd, err := unix.MemfdCreate("kvsidecar-handover", unix.MFD_CLOEXEC)
 	if err != nil {
 		return err
@@ -70,7 +78,7 @@ func (s *server) deposit(parcel *loop.Parcel) error {
 			kept.Conns, descriptors = append(kept.Conns, m), append(descriptors, m.Descriptor)
 		}
 	}
-	if err := gob.NewEncoder(file).Encode(manifest{manifestVersion, s.passwordDigest(), kept}); err != nil {
+	if err := gob.NewEncoder(file).Encode(manifest{manifestVersion, s.passwordDigest(), kept, expiredMs}); err != nil {
 		return err
 	}
 	return s.notifier.Deposit(descriptors)
@@ -79,6 +87,7 @@ func (s *server) deposit(parcel *loop.Parcel) error {
 // adoptConnections serves the connections that the last process left. Whatever
 // goes wrong closes them, and the start goes on.
 func (s *server) adoptConnections(current *settings.Settings, passed systemd.Passed, compactProtocol *compact.Protocol) {
+	defer s.store.LimitExpiry(0)
 	m, err := s.withdraw(passed)
 	if err != nil {
 		s.log.Warn("closed the connections of the last process", "reason", err)
@@ -86,6 +95,7 @@ func (s *server) adoptConnections(current *settings.Settings, passed systemd.Pas
 	if m == nil {
 		return
 	}
+	s.store.LimitExpiry(m.ExpiredMs)
 	offered := len(m.Parcel.Conns)
 	listening := map[string][]net.Listener{s.resp.Name(): s.listeners.resp, compact.Name: s.listeners.compact}
 	// A client stays only if it could connect in the same way now.

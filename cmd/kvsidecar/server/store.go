@@ -69,6 +69,7 @@ func (s *server) openStore(ctx context.Context, dir disk.Dir, current *settings.
 			BlobBytes:     int(current.ValueSepThreshold),
 			SegmentBytes:  fork.SegmentBytes(int64(current.MaxDiskBytes), volumeBytes),
 			MaxNamespaces: current.Databases,
+			ExpiryLimitMs: 1, // Nothing expires before the last process's subscribers are back.
 			ProcessBytes:  heap.ProcessBytes,
 			Progress:      s.notifier.Loading,
 			Trouble:       func(err error) { s.log.Error("disk trouble", "error", err) },
