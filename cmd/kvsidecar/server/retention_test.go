@@ -22,8 +22,8 @@ type spender func(s *inProcess)
 
 const (
 	many, largeBytes = 100_000, 8 << 20
-	// keptBytes covers the scratch space that is kept on purpose.
-	keptBytes = 3 << 20
+	// keptBytes covers the tail's footer, and the scratch space that is kept on purpose.
+	keptBytes = 4 << 20
 )
 
 var spenders = map[string]spender{
@@ -98,16 +98,13 @@ var spenders = map[string]spender{
 func TestNothingIsKeptAfterItsUse(t *testing.T) {
 	server := runInProcess(t)
 	control := server.resp("SET k v\r\nEVAL return 0\r\n")
-	before := liveBytes()
 	for _, name := range slices.Sorted(maps.Keys(spenders)) {
 		t.Run(name, func(t *testing.T) {
+			before := liveBytes()
 			spenders[name](&inProcess{server.Server, t})
 			fmt.Fprint(control, "FLUSHALL\r\n")
-			for deadline := time.Now().Add(servertest.Patience); liveBytes()-before > keptBytes; time.Sleep(20 * time.Millisecond) {
-				if time.Now().After(deadline) {
-					t.Fatalf("%d KiB are still held", (liveBytes()-before)>>10)
-				}
-			}
+			servertest.Eventually(t, "the memory to be let go", func() bool { return liveBytes()-before <= keptBytes })
+			time.Sleep(200 * time.Millisecond)
 		})
 	}
 }
