@@ -1,7 +1,9 @@
 package transfer
 
 import (
+	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -17,6 +19,8 @@ const (
 	// pageBytes is the aim for one page of a large collection.
 	pageBytes       = 1 << 20
 	maxPageElements = 4000
+	// A list within groupBytes is read in one step if it has fewer than wholeListElements.
+	wholeListElements = 50_000
 )
 
 // inspect finds each key's deadline, type and size. Short strings, which most
@@ -63,7 +67,7 @@ func askTypeAndSize(b *batch, k *key) {
 	usage := b.try(k, "MEMORY", "USAGE", k.name)
 	b.ask(k, func(reply any) {
 		if k.bytes = integer(usage.reply); usage.err != nil {
-			k.bytes = smallBytes + 1 // A server that will not say is read in pages.
+			k.bytes = groupBytes + 1 // A server that will not say is read in pages.
 		}
 		k.kind = text(reply)
 		switch _, isCollection := shapes[k.kind]; {
@@ -193,12 +197,36 @@ func (p *pager) emit(writes ...write) {
 	p.fatal = p.consume(writes)
 }
 
+var errShifted = errors.New("the list changed while it was read in pages; stop its writers and run the same command again")
+
+// readList reads twice what takes several pages. Pages go by position, so any change
+// between two of them, other than at the end, would lose elements or double them.
 func (p *pager) readList() {
-	for start, more := 0, true; more; {
-		items := texts(p.fetch("LRANGE", p.key.name, start, start+p.count-1))
-		start, more = start+len(items), len(items) == p.count
-		p.emit(shapes["list"].writes(items)...)
+	if p.key.bytes <= groupBytes {
+		p.count = wholeListElements
 	}
+	firstPage := p.count
+	read := p.pageList(math.MaxInt)
+	if read.position < firstPage {
+		return
+	}
+	p.consume = func([]write) error { return nil }
+	again := p.pageList(read.position)
+	if p.step(func(b *batch) { p.askDeadline(b, p.key) }); again != read {
+		p.key.fail(errShifted)
+	}
+}
+
+func (p *pager) pageList(maxElements int) (read digest) {
+	for more := true; more && read.position < maxElements; {
+		count := min(p.count, maxElements-read.position)
+		items := texts(p.fetch("LRANGE", p.key.name, read.position, read.position+count-1))
+		writes := shapes["list"].writes(items)
+		read.add(writes)
+		p.emit(writes...)
+		more = len(items) == count
+	}
+	return read
 }
 
 func (p *pager) scan() {

@@ -4,6 +4,7 @@ import (
 	"io"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -95,10 +96,15 @@ func TestFromRedisThroughSidecarToCluster(t *testing.T) {
 
 // cutAfter relays to a server until so many bytes have gone its way, then hangs up.
 func cutAfter(t *testing.T, server string, bytes int64) string {
+	var sent atomic.Int64
+	return relay(t, server, func(request []byte) bool { return sent.Add(int64(len(request))) < bytes })
+}
+
+// relay shows pass what clients send to a server before it does, and hangs up if told to.
+func relay(t *testing.T, server string, pass func(request []byte) bool) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
-	var sent atomic.Int64
 	go func() {
 		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
 			go func() {
@@ -109,10 +115,12 @@ func cutAfter(t *testing.T, server string, bytes int64) string {
 				}
 				defer upstream.Close()
 				go func() { _, _ = io.Copy(client, upstream) }()
-				for err == nil && sent.Load() < bytes {
-					var n int64
-					n, err = io.CopyN(upstream, client, 1000)
-					sent.Add(n)
+				for request := make([]byte, 1000); err == nil; {
+					n, readErr := client.Read(request)
+					if readErr != nil || !pass(request[:n]) {
+						return
+					}
+					_, err = upstream.Write(request[:n])
 				}
 			}()
 		}
@@ -129,6 +137,32 @@ func TestRerunFinishesAnInterruptedTransfer(t *testing.T) {
 	}
 	run(t, s, 0, "import --from "+source+" --to "+s.RESP, "same contents")
 	requireSame(t, contents(t, 0, s.RESP), want)
+}
+
+func TestAListThatChangesIsCopiedAsItWasOrNamed(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct {
+		change   string
+		elements int
+		status   int
+		want     string
+	}{
+		{"RPOPLPUSH", 20_000, 0, "copied 1 keys"},
+		{"RPUSH", 60_000, 0, "copied 1 keys"},
+		{"LPUSH", 60_000, 1, `not copied: key "q" .* changed while it was read`},
+	} {
+		source, s := startPeer(t, "redis-server"), servertest.New(t).Start()
+		writer := connect(t, source, 0)
+		do(t, writer, "EVAL", "for i = 1, ARGV[1] do redis.call('RPUSH', 'q', 'element number ' .. i) end", 0, c.elements)
+		busy := relay(t, source, func(request []byte) bool {
+			return !strings.Contains(string(request), "LRANGE") || writer.Do(t.Context(), c.change, "q", "q").Err() == nil
+		})
+		run(t, s, c.status, "import --from "+busy+" --to "+s.RESP, c.want)
+		got, now := s.Client(redis.Options{}).LRange(t.Context(), "q", 0, -1).Val(), writer.LRange(t.Context(), "q", 0, -1).Val()
+		if len(got) < c.elements*(1-c.status) || !slices.Equal(got, now[:len(got)]) {
+			t.Errorf("beside %s, the %d elements copied are not the source's", c.change, len(got))
+		}
+	}
 }
 
 func TestExistingKeysAreKeptUnlessOverwritten(t *testing.T) {
