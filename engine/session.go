@@ -38,6 +38,8 @@ type Plan struct {
 type Session struct {
 	// Owner is copied to the effects of the session's transactions.
 	Owner uint64
+	// NoTouch keeps its use of a value from sparing the key an eviction.
+	NoTouch bool
 
 	store *Store
 	wake  func()

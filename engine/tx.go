@@ -3,6 +3,7 @@ package engine
 import (
 	"math/bits"
 
+	"kvsidecar/engine/internal/cache"
 	"kvsidecar/engine/internal/index"
 	"kvsidecar/engine/internal/latch"
 	"kvsidecar/engine/internal/segment"
@@ -229,6 +230,18 @@ func (sh *shard) info(e *index.Entry) Info {
 		return Info{}
 	}
 	return Info{Type(e.Type()), e.Revision(), sh.deadlineMs(e)}
+}
+
+// Touch counts as a use of a key, even under NoTouch, and reports whether it exists.
+func (tx *Tx) Touch(k Key) bool {
+	var at slot
+	if tx.lookUp(&at, &k); at.entry == nil {
+		return false
+	}
+	if at.entry.MarkUsed(); cache.Holds(at.entry) {
+		at.shard.cache.Get(at.entry, tx.nowMs)
+	}
+	return true
 }
 
 // Info never reads the disk.

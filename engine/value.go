@@ -59,7 +59,10 @@ func (tx *Tx) cacheObject(at *slot, o object) {
 
 // value returns the slot's value, an object or else bytes, reading it if it is cold.
 func (tx *Tx) value(at *slot) ([]byte, *object, error) {
-	if at.entry.MarkUsed(); cache.Holds(at.entry) {
+	if !tx.session.NoTouch {
+		at.entry.MarkUsed()
+	}
+	if cache.Holds(at.entry) {
 		at.shard.cacheHits++
 	} else if err := tx.loadHoldingLocks(at); err != nil {
 		return nil, nil, err

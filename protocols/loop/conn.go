@@ -69,6 +69,7 @@ type Conn struct {
 	killed     bool
 	retired    bool // The handler has had its last call.
 	idleExempt bool
+	shedExempt bool
 	frozen     bool // It runs no request, being on its way to or from another process.
 
 	activeAt      time.Duration // On the loop's clock, as is the next.
@@ -219,6 +220,9 @@ func (c *Conn) SetLimits(limits Limits) {
 // SetIdleExempt keeps the idle timeout away from a connection that is rightly
 // silent, such as a subscriber.
 func (c *Conn) SetIdleExempt(exempt bool) { c.idleExempt = exempt }
+
+// SetShedExempt keeps a connection from being closed to make room for others' buffers.
+func (c *Conn) SetShedExempt(exempt bool) { c.shedExempt = exempt }
 
 // ServeOthers gives the loop's other connections one turn, waiting up to
 // patience for one to have work. A handler that has run too long calls it from

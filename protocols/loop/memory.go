@@ -100,7 +100,7 @@ func (l *eventLoop) shed(bytes int64, heldFor time.Duration, spared *Conn) {
 	var holders []*Conn
 	var held int64
 	for _, c := range l.conns {
-		if c != spared && !c.serving && c.pause != parked && c.memory.bytes() > 0 && c.heldFor() >= heldFor {
+		if c != spared && !c.shedExempt && !c.serving && c.pause != parked && c.memory.bytes() > 0 && c.heldFor() >= heldFor {
 			holders, held = append(holders, c), held+c.memory.bytes()
 		}
 	}

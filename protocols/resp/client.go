@@ -104,6 +104,11 @@ func (s *Server) newClient(conn *loop.Conn, id int64) *client {
 	return cl
 }
 
+func (cl *client) setProfile(p profile) {
+	cl.profile, cl.session.NoTouch = p, p.NoTouch
+	cl.selectDB(p.DB)
+}
+
 func (cl *client) selectDB(db int) { cl.DB, cl.ns = db, engine.DB(db) }
 
 func (cl *client) needsAuth() bool {
@@ -120,6 +125,7 @@ func (cl *client) applyLimits() {
 		cl.conn.SetLimits(limits.Normal)
 	}
 	cl.conn.SetIdleExempt(cl.in(subscribed | following | monitoring))
+	cl.conn.SetShedExempt(cl.NoEvict)
 }
 
 // Seen is the point in history that the replies so far reflect.

@@ -30,11 +30,10 @@ func init() {
 		{name: "unpause", arity: 2, flags: admin, run: cmdClientUnpause, usage: ": End a pause."},
 		{name: "reply", arity: 3, flags: own, run: cmdClientReply, usage: "(ON|OFF|SKIP): Choose which commands get replies."},
 		{name: "no-evict", arity: 3, flags: admin, run: switchOf(func(p *profile) *bool { return &p.NoEvict }),
-			usage:   "(ON|OFF): Exempt this connection from client eviction.",
-			differs: "Only sets the flag: a client is closed for its own buffers, never to make room for others."},
+			usage: "(ON|OFF): Exempt this connection from client eviction."},
 		{name: "no-touch", arity: 3, flags: own, run: switchOf(func(p *profile) *bool { return &p.NoTouch }),
 			usage:   "(ON|OFF): Keep this connection's reads out of access times.",
-			differs: "Only sets the flag: keys have no access time, and the cache counts every read."},
+			differs: "Its reads spare no key under `--when-full evict`, but the memory cache still counts them."},
 		{name: "tracking", arity: -3, flags: own, run: cmdClientTracking,
 			usage: "(ON|OFF) [REDIRECT <id>] [BCAST] [PREFIX <prefix> ...] [OPTIN] [OPTOUT] [NOLOOP]: Be told when cached keys change.",
 			differs: "`BCAST` sends a message per transaction. `SWAPDB` invalidates everything. " +
@@ -101,7 +100,9 @@ func switchOf(field func(*profile) *bool) func(*call) error {
 		if !on && !is(c.args[2], "off") {
 			return errSyntax
 		}
-		*field(&c.client.profile) = on
+		changed := c.client.profile
+		*field(&changed) = on
+		c.client.setProfile(changed)
 		c.out.OK()
 		return nil
 	}

@@ -2,7 +2,9 @@ package resp_test
 
 import (
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net"
 	"regexp"
 	"strconv"
 	"strings"
@@ -190,4 +192,24 @@ func TestClientsThatSendTogetherGetTheirOwnReplies(t *testing.T) {
 			c.Expect(":" + strconv.Itoa(round))
 		}
 	}
+}
+
+func TestNoEvictSparesAClientWhenOthersNeedItsMemory(t *testing.T) {
+	t.Parallel()
+	s := resptest.Start(t, resptest.Options{Threads: 1, Engine: engine.Options{Limits: engine.Limits{MaxMemoryBytes: 8 << 20}}})
+	request := resptest.Encode("EXISTS", strings.Repeat("k", 900_000))
+	spared := s.Dial()
+	spared.Check("CLIENT NO-EVICT ON", "+OK")
+	spared.SendRaw(request[:800_000])
+	for range 40 {
+		hoarder, err := net.Dial("tcp", s.Addr)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer hoarder.Close()
+		_, _ = io.WriteString(hoarder, request[:800_000]) // It may be shed meanwhile.
+	}
+	resptest.Eventually(t, "hoarders to be closed", func() bool { return s.Loops.Stats(s.Resp.Name()).OverInputLimit >= 20 })
+	spared.SendRaw(request[800_000:])
+	spared.Expect(":0")
 }

@@ -171,8 +171,7 @@ func cmdQuit(c *call) error {
 func cmdReset(c *call) error {
 	cl := c.client
 	cl.leaveModes()
-	cl.profile = profile{Library: cl.Library, LibraryVersion: cl.LibraryVersion}
-	cl.selectDB(0)
+	cl.setProfile(profile{Library: cl.Library, LibraryVersion: cl.LibraryVersion})
 	cl.setMode(unauthenticated, c.server.config.Access.NeedsPassword())
 	c.speak(false)
 	c.out.Status("RESET")

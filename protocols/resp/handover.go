@@ -137,8 +137,7 @@ func (s *Server) Adopt(conn *loop.Conn, encoded []byte) (loop.Handler, error) {
 }
 
 func (cl *client) restore(state *movedClient) error {
-	cl.profile = state.Profile
-	cl.selectDB(cl.DB)
+	cl.setProfile(state.Profile)
 	cl.speaksRESP3.Store(cl.RESP3)
 	cl.watchBroken.Store(state.Guarded)
 	cl.mode = 0

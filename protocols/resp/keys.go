@@ -16,7 +16,7 @@ func init() {
 		{name: "del", arity: -2, flags: flagWrite, keys: everyKey, run: cmdDel},
 		{name: "unlink", arity: -2, flags: flagWrite | flagFast, keys: everyKey, run: cmdDel},
 		{name: "exists", arity: -2, flags: read, keys: everyKey, run: cmdExists},
-		{name: "touch", arity: -2, flags: read, keys: everyKey, load: loadAll, run: cmdExists, differs: "Brings the values into the memory cache."},
+		{name: "touch", arity: -2, flags: read, keys: everyKey, load: loadAll, run: cmdTouch, differs: "Also brings the values into the memory cache."},
 		{name: "type", arity: 2, flags: read, keys: oneKey, run: cmdType},
 		{name: "rename", arity: 3, flags: flagWrite, keys: twoKeys, load: loadFirst, run: cmdRename},
 		{name: "renamenx", arity: 3, flags: flagWrite | flagFast, keys: twoKeys, load: loadFirst, run: cmdRenameNX},
@@ -42,9 +42,15 @@ func cmdDel(c *call) error {
 }
 
 func cmdExists(c *call) error {
+	return c.countKeys(func(tx *engine.Tx, k engine.Key) bool { return tx.Info(k).Exists() })
+}
+
+func cmdTouch(c *call) error { return c.countKeys((*engine.Tx).Touch) }
+
+func (c *call) countKeys(counts func(*engine.Tx, engine.Key) bool) error {
 	found := 0
 	for _, k := range c.keys {
-		if c.tx.Info(k).Exists() {
+		if counts(c.tx, k) {
 			found++
 		}
 	}

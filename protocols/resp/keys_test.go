@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"kvsidecar/engine"
+	"kvsidecar/fork"
 	"kvsidecar/protocols/resp/resptest"
 )
 
@@ -139,4 +140,21 @@ func TestObjectAndMemoryUsageDescribeTheValue(t *testing.T) {
 		}
 		c.Check("DEL k", ":1")
 	}
+}
+
+func TestWhatSparesAKeyAnEviction(t *testing.T) {
+	t.Parallel()
+	s := resptest.Start(t, resptest.Options{
+		Engine: engine.Options{SegmentBytes: 64 << 10}, Reclaim: fork.Limits{MaxDiskBytes: 2 << 20, WhenFull: fork.Evict},
+	})
+	c, quiet, filler := s.Dial(), s.Dial(), strings.Repeat("x", 4000)
+	c.Check("MSET read 1 touched 1 peeked 1", "+OK")
+	quiet.Check("CLIENT NO-TOUCH ON", "+OK")
+	for i := range 1000 {
+		c.Do("SET", fmt.Sprint(i), filler)
+		c.Check("GET read", "$1 1")
+		quiet.Check("TOUCH touched", ":1")
+		quiet.Do("GET", "peeked")
+	}
+	c.Check("EXISTS peeked", ":0")
 }
