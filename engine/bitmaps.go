@@ -100,6 +100,15 @@ func (tx *Tx) patchAndGet(k Key, offset int, data []byte) ([]byte, error) {
 // BitOp stores the combination of the loaded sources at to, or deletes it if
 // they are all empty, and returns its length.
 func (tx *Tx) BitOp(op bitmap.Operator, to Key, sources []Key) (int, error) {
+	var longest int64
+	for _, k := range sources {
+		bytes, _ := tx.Usage(k)
+		longest = max(longest, bytes)
+	}
+	// The result, and its copy in the cache.
+	if err := tx.MakeRoom(2 * int(longest)); err != nil {
+		return 0, err
+	}
 	var result []byte
 	for i, k := range sources {
 		value, _, err := tx.Value(&k)

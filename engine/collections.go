@@ -71,6 +71,9 @@ func (tx *Tx) Save(k Key, v collection.Value, event Event) {
 	tx.emit(&at, Changed, event, was)
 }
 
+// storingBytes is the memory that putCollection takes: a snapshot, and its copy in the log.
+func storingBytes(v collection.Value) int { return v.EncodedBytes() / 4 * 9 }
+
 // putCollection logs all of v as the slot's new base.
 func (tx *Tx) putCollection(at *slot, v collection.Value, deadlineMs int64) {
 	body := v.AppendSnapshot(tx.scratch.buffer[:0])

@@ -123,7 +123,7 @@ func (m *mover) foldOne(request foldRequest, served map[segment.Place]bool) erro
 	if errors.Is(err, ErrBusy) {
 		return nil
 	} else if err != nil {
-		return err
+		return unlessMemoryIsShort(err)
 	}
 
 	at = tx.find(&at.key)
@@ -155,21 +155,35 @@ func (m *mover) foldOne(request foldRequest, served map[segment.Place]bool) erro
 	r.Kind = segment.Put
 	encode, err := tx.freeze(&at, &r)
 	if tx.End(); err != nil {
-		return err
+		return unlessMemoryIsShort(err)
 	}
 	r.Body = encode()
 	return m.write(&r, from)
+}
+
+// unlessMemoryIsShort lets a fold that has no room wait for the key's next change.
+func unlessMemoryIsShort(err error) error {
+	if errors.Is(err, ErrFull) {
+		return nil
+	}
+	return err
 }
 
 // freeze returns what makes the body of a base for the slot's value as it is now.
 // That takes no lock.
 func (tx *Tx) freeze(at *slot, r *segment.Record) (encode func() []byte, err error) {
 	if at.typ() == TypeString {
+		if err := tx.MakeRoom(2 * int(at.usage())); err != nil {
+			return nil, err
+		}
 		value, meta, err := tx.stringAt(at)
 		r.Meta, value = meta, bytes.Clone(value)
 		return func() []byte { return value }, err
 	}
 	v, err := tx.collectionAt(at)
+	if err == nil {
+		err = tx.MakeRoom(storingBytes(v))
+	}
 	if err != nil {
 		return nil, err
 	}

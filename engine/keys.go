@@ -114,8 +114,10 @@ func (tx *Tx) carry(at *slot, take bool) (place func(*slot), err error) {
 		if err == nil && !tx.wrote {
 			err = tx.store.roomToLog(int64(v.EncodedBytes()))
 		}
-		if err == nil && !take {
-			v, err = cloneCollection(v)
+		if err == nil && take {
+			err = tx.MakeRoom(storingBytes(v))
+		} else if err == nil {
+			v, err = tx.cloneCollection(v)
 		}
 		return func(to *slot) {
 			tx.putCollection(to, v, deadlineMs)
@@ -123,6 +125,10 @@ func (tx *Tx) carry(at *slot, take bool) (place func(*slot), err error) {
 		}, err
 	}
 
+	// The copy, and the original if this evicts it.
+	if err := tx.MakeRoom(2 * int(at.usage())); err != nil {
+		return nil, err
+	}
 	value, meta, err := tx.stringAt(at)
 	if err != nil {
 		return nil, err
@@ -142,7 +148,10 @@ func (tx *Tx) carry(at *slot, take bool) (place func(*slot), err error) {
 	return func(to *slot) { tx.putBlob(to, b, t, deadlineMs) }, err
 }
 
-func cloneCollection(v collection.Value) (collection.Value, error) {
+func (tx *Tx) cloneCollection(v collection.Value) (collection.Value, error) {
+	if err := tx.MakeRoom(footprint(v) + v.EncodedBytes() + storingBytes(v)); err != nil {
+		return nil, err
+	}
 	clone := emptyCollection[typeOf(v)]()
 	return clone, clone.Apply(v.AppendSnapshot(nil))
 }
@@ -154,16 +163,19 @@ func (tx *Tx) Usage(k Key) (bytes int64, cached bool) {
 	if at.entry == nil {
 		return 0, false
 	}
-	bytes = int64(index.EntryBytes(len(k.Name)))
+	return int64(index.EntryBytes(len(k.Name))) + at.usage(), cache.Holds(at.entry)
+}
+
+func (at *slot) usage() int64 {
 	if !cache.Holds(at.entry) {
-		return bytes + at.valueBytes(), false
+		return at.valueBytes()
 	}
 	switch inline, o := at.shard.cache.Peek(at.entry); {
 	case o == nil:
-		return bytes + int64(len(inline)), true
+		return int64(len(inline))
 	case o.text != nil:
-		return bytes + int64(o.text.memoryBytes()), true
+		return int64(o.text.memoryBytes())
 	default:
-		return bytes + int64(o.collection.MemoryBytes()), true
+		return int64(o.collection.MemoryBytes())
 	}
 }

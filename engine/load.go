@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -16,6 +17,8 @@ const (
 	// A value within these bounds is read on the spot if the page cache has it.
 	quickRecords = 64
 	quickBytes   = 256 << 10
+	// A transaction reads at most quickTotalBytes so, as nothing is evicted meanwhile.
+	quickTotalBytes = 4 << 20
 	// A pipeline reads at most this far ahead.
 	preloadKeys  = 1024
 	preloadBytes = 8 << 20
@@ -48,8 +51,14 @@ type loader struct {
 // loadAndBegin goes on with a transaction if its keys can be brought into the
 // cache without waiting. If not, it ends it and starts the reads.
 func (s *Session) loadAndBegin(tx *Tx, keys []Key) (*Tx, error) {
-	var fresh []*load
-	waiting := false
+	var (
+		cold      []slot
+		readBytes int64
+	)
+	quickly := func(at *slot) bool {
+		readBytes += at.valueBytes()
+		return readBytes <= quickTotalBytes && s.loads[at.entry.Revision()] == nil && tx.loadQuickly(at)
+	}
 	for i := range keys {
 		if !keys[i].Load {
 			continue
@@ -62,15 +71,24 @@ func (s *Session) loadAndBegin(tx *Tx, keys []Key) (*Tx, error) {
 		switch {
 		case l != nil && l.err == nil:
 			tx.install(&at, l.value)
-		case l != nil, s.loads[at.entry.Revision()] == nil && tx.loadQuickly(&at), s.loadRounds >= maxLoadRounds:
+		case l != nil, quickly(&at), s.loadRounds >= maxLoadRounds:
 			// A failure is reported by the operation that wants the value.
 		default:
-			fresh, waiting = s.request(&at, fresh), true
+			cold = append(cold, at)
 		}
 	}
-	if !waiting {
+	if len(cold) == 0 {
 		s.loadRounds = 0
 		return tx, nil
+	}
+	if !s.store.couldHold(distinctBytes(cold)) {
+		s.loadRounds = 0
+		tx.End()
+		return nil, s.store.limits.Load().refusal()
+	}
+	var fresh []*load
+	for i := range cold {
+		fresh = s.request(&cold[i], fresh)
 	}
 	if s.clockUses = 0; len(fresh) > 0 {
 		s.loadRounds++
@@ -78,6 +96,17 @@ func (s *Session) loadAndBegin(tx *Tx, keys []Key) (*Tx, error) {
 	s.holdStaging(tx.End)
 	s.fetch(fresh)
 	return nil, ErrWait
+}
+
+// distinctBytes is the size of some values, each counted once. It reorders them.
+func distinctBytes(slots []slot) (bytes int64) {
+	slices.SortFunc(slots, func(a, b slot) int { return cmp.Compare(a.entry.Revision(), b.entry.Revision()) })
+	for i := range slots {
+		if i == 0 || slots[i].entry != slots[i-1].entry {
+			bytes += slots[i].valueBytes()
+		}
+	}
+	return bytes
 }
 
 // finishedLoad returns the session's load of the slot's value, if it has an outcome.
@@ -118,8 +147,26 @@ func (s *Session) request(at *slot, fresh []*load) []*load {
 
 func (s *Session) fetch(loads []*load) {
 	if store := s.store; len(loads) > 0 {
-		s.start(func() { store.finish(store.read(loads)) })
+		s.start(func() { store.finish(store.readInTurn(loads)) })
 	}
+}
+
+// readInTurn is read, once the memory limit allows it.
+func (s *Store) readInTurn(loads []*load) []*load {
+	var valueBytes, peakBytes int64
+	for _, l := range loads {
+		recordBytes, blobBytes := l.recipe.bytes()
+		// Records are held while their value is built, which may be twice their size.
+		valueBytes, peakBytes = valueBytes+recordBytes+blobBytes, peakBytes+3*recordBytes+blobBytes
+	}
+	if err := s.awaitRoom(valueBytes, peakBytes); err != nil {
+		for _, l := range loads {
+			l.err = err
+		}
+		return loads
+	}
+	defer s.promisedBytes.Add(-peakBytes)
+	return s.read(loads)
 }
 
 // Preload starts reading the cold keys of the commands that wait behind one that
@@ -139,8 +186,9 @@ func (s *Session) Preload(keys []Key) {
 			break
 		}
 		if at := tx.find(k); at.entry != nil && !cache.Holds(at.entry) {
-			bytes += at.valueBytes()
-			fresh = s.request(&at, fresh)
+			if bytes += at.valueBytes(); bytes <= preloadBytes {
+				fresh = s.request(&at, fresh)
+			}
 		}
 		s.holdStaging(tx.End)
 	}
@@ -160,9 +208,7 @@ func (at *slot) valueBytes() int64 {
 func (s *Store) read(loads []*load) []*load {
 	var places []segment.Place
 	for _, l := range loads {
-		if l.err = s.roomToLoad(&l.recipe); l.err == nil {
-			places = append(places, l.recipe.places...)
-		}
+		places = append(places, l.recipe.places...)
 	}
 	var (
 		batch log.Batch
@@ -171,9 +217,6 @@ func (s *Store) read(loads []*load) []*load {
 	)
 	s.log.Read(places, &batch)
 	for _, l := range loads {
-		if l.err != nil {
-			continue
-		}
 		first := next
 		next += len(l.recipe.places)
 		build := func() {
@@ -240,6 +283,9 @@ func (tx *Tx) loadQuickly(at *slot) bool {
 // loadHoldingLocks serves a key that Begin did not bring into the cache.
 func (tx *Tx) loadHoldingLocks(at *slot) error {
 	l := tx.session.finishedLoad(at)
+	if l == nil && !tx.store.couldHold(at.valueBytes()) {
+		return tx.store.limits.Load().refusal()
+	}
 	if l == nil && !tx.loadQuickly(at) {
 		l = tx.store.read([]*load{{recipe: at.recipe()}})[0]
 	}

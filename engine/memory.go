@@ -17,9 +17,7 @@ import (
 type memory struct {
 	memoryMu sync.Mutex
 	// memoryFull is the refusal, while there is one.
-	memoryFull atomic.Pointer[error]
-	// fixedBytes is what was in use at the last check, less what can be evicted.
-	fixedBytes    atomic.Int64
+	memoryFull    atomic.Pointer[error]
 	reservedBytes atomic.Int64
 	// chainBytes is the shards' count as of the last Tick.
 	chainBytes atomic.Int64
@@ -28,14 +26,18 @@ type memory struct {
 	collectedAt time.Time
 	// leanBytes is the least that unexplainedBytes has been since the last collection.
 	leanBytes int64
-	// expectedBytes adds up all calls of ExpectMemory.
-	expectedBytes atomic.Int64
-	// makingWay has all who would take memory wait, until there is some.
-	makingWay atomic.Bool
+	way
 }
 
 // usableBytes leaves a tenth of the limit for what the engine cannot see coming.
 func (l *Limits) usableBytes() int64 { return l.MaxMemoryBytes / 10 * 9 }
+
+func (l *Limits) leastCacheBytes() int64 { return min(l.CacheBytes, l.MaxMemoryBytes/32) }
+
+// leaveRoom is false when so much that cannot be evicted makes the store full.
+func (l *Limits) leaveRoom(fixedBytes int64) bool {
+	return fixedBytes+l.leastCacheBytes() <= l.usableBytes()
+}
 
 var errIndexFull = fmt.Errorf("%w: the index has reached its largest size", ErrFull)
 
@@ -61,18 +63,22 @@ func (s *Store) unexplainedBytes() int64 {
 
 // collectLocked hands garbage back to the kernel, if enough may have gathered to
 // pay for that. comingBytes are reserved, but not yet allocated.
-func (s *Store) collectLocked(limits *Limits, comingBytes int64) (collected bool) {
+func (s *Store) collectLocked(limits *Limits, comingBytes int64) {
 	if s.opts.ProcessBytes == nil {
-		return false
+		return
 	}
 	unexplained := max(s.unexplainedBytes()+comingBytes, 0)
-	if s.leanBytes = min(s.leanBytes, unexplained); unexplained-s.leanBytes < limits.MaxMemoryBytes/32 {
-		return false
+	if s.leanBytes = min(s.leanBytes, unexplained); unexplained-s.leanBytes >= limits.MaxMemoryBytes/32 {
+		s.collectAllLocked(comingBytes)
 	}
-	runtime.GC() // Pooled buffers outlive one collection.
-	debug.FreeOSMemory()
-	s.leanBytes = max(s.unexplainedBytes()+comingBytes, 0)
-	return true
+}
+
+func (s *Store) collectAllLocked(comingBytes int64) {
+	if s.opts.ProcessBytes != nil {
+		runtime.GC() // Pooled buffers outlive one collection.
+		debug.FreeOSMemory()
+		s.leanBytes = max(s.unexplainedBytes()+comingBytes, 0)
+	}
 }
 
 // fitCacheLocked gives the cache what the rest of the process leaves, and reports
@@ -82,13 +88,13 @@ func (s *Store) fitCacheLocked(limits *Limits, comingBytes int64) (fits bool) {
 		s.pool.SetCapacity(limits.CacheBytes)
 		return true
 	}
+	s.opts.LimitProcess(limits.MaxMemoryBytes - s.entries.UsedBytes() - s.pool.UsedBytes())
 	used, evictable := s.memoryBytes()
 	_, outsize := s.pool.HeapBytes()
-	s.fixedBytes.Store(used - evictable - outsize)
+	fixedBytes := used - evictable - outsize
 	// Outsize values are part of the cache, but one in use cannot be evicted.
-	least := min(limits.CacheBytes, limits.MaxMemoryBytes/32)
-	s.pool.SetCapacity(max(least, min(limits.CacheBytes, limits.usableBytes()-s.fixedBytes.Load()-comingBytes)))
-	return used-evictable+least <= limits.usableBytes()
+	s.pool.SetCapacity(max(limits.leastCacheBytes(), min(limits.CacheBytes, limits.usableBytes()-fixedBytes-comingBytes-s.promisedBytes.Load())))
+	return limits.leaveRoom(used - evictable)
 }
 
 func (s *Store) checkMemory() {
@@ -96,8 +102,16 @@ func (s *Store) checkMemory() {
 	defer s.memoryMu.Unlock()
 	limits := s.limits.Load()
 	var refusal error
-	// No write is refused for the sake of garbage.
-	if fits := s.fitCacheLocked(limits, 0) || s.collectLocked(limits, 0) && s.fitCacheLocked(limits, 0); !fits {
+	// No write is refused for the sake of garbage, or of large values that could go.
+	fits := s.fitCacheLocked(limits, 0)
+	if _, outsize := s.pool.HeapBytes(); !fits && outsize > 0 {
+		s.shrinkCacheLocked(limits, claim{})
+	}
+	if !fits {
+		s.collectLocked(limits, 0)
+		fits = s.fitCacheLocked(limits, 0)
+	}
+	if !fits {
 		refusal = limits.refusal()
 	}
 	if s.entries.UsedBytes() > index.MaxBytes/16*15 {
@@ -135,22 +149,6 @@ func (s *Store) collectIfFull() {
 	}
 }
 
-// roomToLoad refuses a value that the memory limit could not hold.
-func (s *Store) roomToLoad(from *recipe) error {
-	var bytes int64
-	for _, place := range from.places {
-		bytes += int64(place.Bytes)
-	}
-	if from.blob != nil {
-		bytes += from.blob.Bytes
-	}
-	// Small reads must go on in a store that is full.
-	if limits := s.limits.Load(); limits.MaxMemoryBytes != 0 && bytes > max(limits.MaxMemoryBytes/32, limits.MaxMemoryBytes-s.fixedBytes.Load()) {
-		return limits.refusal()
-	}
-	return nil
-}
-
 // ReserveMemory charges a client's buffer against the memory limit, or reports
 // that it does not fit. Clients together get half of what the index leaves, so
 // that they cannot starve the store.
@@ -163,15 +161,6 @@ func (s *Store) ReserveMemory(bytes int64) bool {
 	return true
 }
 
-// ExpectMemory has the cache give way to memory that is about to be taken. By
-// itself it is for what is never refused, such as that of a new connection.
-func (s *Store) ExpectMemory(bytes int64) {
-	expected := s.expectedBytes.Add(bytes)
-	if s.limits.Load().MaxMemoryBytes != 0 && (expected>>20 != (expected-bytes)>>20 || s.makingWay.Load()) {
-		s.makeWay(bytes)
-	}
-}
-
 // SpareMemory is how much ReserveMemory would grant now.
 func (s *Store) SpareMemory() int64 {
 	limit := s.limits.Load().MaxMemoryBytes
@@ -179,58 +168,6 @@ func (s *Store) SpareMemory() int64 {
 		return math.MaxInt64
 	}
 	return max(limit/16, (limit-s.entries.UsedBytes()-s.chainBytes.Load())/2) - s.reservedBytes.Load()
-}
-
-// makeWay comes before an allocation. Clients can take memory faster than the
-// janitor and the collector free it, so near the limit the caller does their work.
-func (s *Store) makeWay(bytes int64) {
-	limits := s.limits.Load()
-	used, _ := s.memoryBytes()
-	if used+bytes <= limits.usableBytes() {
-		return
-	}
-	defer s.rouse()
-	if used+bytes <= (limits.usableBytes()+limits.MaxMemoryBytes)/2 {
-		return
-	}
-	s.memoryMu.Lock()
-	defer s.memoryMu.Unlock()
-	s.makingWay.Store(true)
-	defer s.makingWay.Store(false)
-	s.collectLocked(limits, bytes)
-	s.shrinkCacheLocked(limits, bytes, 0)
-}
-
-// shrinkCacheLocked evicts at once from the shards that are held for that, and from
-// those that are free. It waits for none, as the caller may be in a transaction.
-func (s *Store) shrinkCacheLocked(limits *Limits, comingBytes int64, held shardSet) {
-	s.fitCacheLocked(limits, comingBytes)
-	for i := range s.shards {
-		sh := &s.shards[i]
-		if held&sh.alone() == 0 && !sh.TryLock() {
-			continue
-		}
-		for more := true; more; {
-			more = sh.cache.Trim(s.opts.Clock().UnixMilli(), s.log.Written())
-		}
-		s.unlock(sh.alone() &^ held)
-	}
-	s.pool.Trim()
-}
-
-// ShrinkCache makes the cache give way to memory that has been taken during the
-// transaction, which holds all keys and so keeps the janitor out. Call it now and
-// then in a long one, while no value is borrowed.
-func (tx *Tx) ShrinkCache() {
-	tx.needAllKeys()
-	s := tx.store
-	limits := s.limits.Load()
-	if used, _ := s.memoryBytes(); limits.MaxMemoryBytes == 0 || used <= limits.usableBytes() {
-		return
-	}
-	s.memoryMu.Lock()
-	defer s.memoryMu.Unlock()
-	s.shrinkCacheLocked(limits, 0, tx.shards)
 }
 
 // ReleaseMemory undoes ReserveMemory.

@@ -57,6 +57,8 @@ type Options struct {
 	// ProcessBytes is the memory that the Go runtime holds. Without it the
 	// memory limit counts only what the engine knows of.
 	ProcessBytes func() int64
+	// LimitProcess is told how much of the memory limit is left for the Go runtime.
+	LimitProcess func(bytes int64)
 	// Progress follows Open through the log, in bytes.
 	Progress func(done, total int64)
 	// Trouble receives failures of the disk, to be logged. They never hold a key.
@@ -87,6 +89,9 @@ func (o Options) withDefaults() Options {
 	if o.Hash == nil {
 		seed := maphash.MakeSeed()
 		o.Hash = func(key []byte) uint64 { return maphash.Bytes(seed, key) }
+	}
+	if o.LimitProcess == nil {
+		o.LimitProcess = func(int64) {}
 	}
 	if o.Progress == nil {
 		o.Progress = func(int64, int64) {}

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"iter"
 	"slices"
 
+	"kvsidecar/engine/internal/offheap"
 	"kvsidecar/engine/list"
 	"kvsidecar/engine/number"
 )
@@ -58,22 +60,39 @@ func (tx *Tx) Sort(k Key, opts SortOptions) ([][]byte, error) {
 	return elements, nil
 }
 
+// sortBytes is what a sort takes for each element.
+var sortBytes = offheap.SizeOf[[]byte]() + offheap.SizeOf[sortItem]()
+
 func (tx *Tx) elements(k Key, kind Type) ([][]byte, error) {
+	var (
+		all   iter.Seq[[]byte]
+		count int
+	)
 	switch kind {
 	case TypeSet:
 		s, err := tx.Members(k)
-		return slices.AppendSeq(make([][]byte, 0, s.Len()), s.All), err
+		if all, count = s.All, s.Len(); err != nil {
+			return nil, err
+		}
 	case TypeSortedSet:
 		z, err := tx.SortedSet(k)
-		members := make([][]byte, 0, z.Len())
-		for member := range z.Range(0, z.Len(), false) {
-			members = append(members, member)
+		if err != nil {
+			return nil, err
 		}
-		return members, err
+		count = z.Len()
+		all = func(yield func([]byte) bool) {
+			z.Range(0, count, false)(func(member []byte, _ float64) bool { return yield(member) })
+		}
 	default:
 		l, err := tx.List(k)
-		return slices.AppendSeq(make([][]byte, 0, l.Len()), l.Range(0, l.Len(), list.Head)), err
+		if all, count = l.Range(0, l.Len(), list.Head), l.Len(); err != nil {
+			return nil, err
+		}
 	}
+	if err := tx.MakeRoom(count * sortBytes); err != nil {
+		return nil, err
+	}
+	return slices.AppendSeq(make([][]byte, 0, count), all), nil
 }
 
 func (tx *Tx) sortElements(ns Namespace, elements [][]byte, opts SortOptions) error {
@@ -161,7 +180,7 @@ func followed(pattern, element []byte) (name, field []byte, starred bool) {
 }
 
 // LoadForSort continues Begin, for the keys that a sort's patterns will name. It
-// needs AllKeys. Its only error is ErrWait, with which the transaction has ended.
+// needs AllKeys. With an error, the transaction has ended.
 func (tx *Tx) LoadForSort(k Key, opts SortOptions, gets [][]byte) error {
 	s, cold := tx.session, false
 	for i := range tx.store.shards {
@@ -171,7 +190,9 @@ func (tx *Tx) LoadForSort(k Key, opts SortOptions, gets [][]byte) error {
 		reading := tx.reading
 		tx.reading = false
 		if err := tx.loadForSort(k, opts, gets); err != nil {
-			s.sortRounds++
+			if s.sortRounds++; !errors.Is(err, ErrWait) {
+				s.sortRounds = 0
+			}
 			return err
 		}
 		tx.reading = reading

@@ -53,7 +53,7 @@ func (s *Session) stage(values [][]byte) error {
 	}
 	store.stagingBytes.Add(bytes)
 	s.start(func() {
-		st.write(store)
+		st.write(store, bytes)
 		store.stagingBytes.Add(-bytes)
 		wake()
 	})
@@ -64,13 +64,18 @@ func (s *Store) isBlob(value []byte) bool {
 	return len(value) >= s.opts.BlobBytes && int64(len(value)) <= s.limits.Load().MaxValueBytes
 }
 
-func (st *staging) write(store *Store) {
+func (st *staging) write(store *Store, totalBytes int64) {
 	results := make([]staged, len(st.sources))
-	var err error
-	for i := 0; i < len(results) && err == nil; i++ {
+	err := store.awaitRoom(totalBytes, totalBytes)
+	if err == nil {
 		// The copy is for the cache. Hashing it, not the source, also means that
 		// a client who hangs up cannot change the bytes under their name.
-		results[i].copy = bytes.Clone(st.sources[i])
+		for i := range results {
+			results[i].copy = bytes.Clone(st.sources[i])
+		}
+		store.promisedBytes.Add(-totalBytes)
+	}
+	for i := 0; i < len(results) && err == nil; i++ {
 		results[i].blob, err = store.putBlob(results[i].copy)
 	}
 	st.mu.Lock()

@@ -156,6 +156,14 @@ func (tx *Tx) Patch(k Key, offset int, data []byte, event Event) (int, error) {
 		return 0, ErrTooLarge
 	}
 	was, length := at.typ(), max(len(value), offset+len(data))
+	if length > max(cap(value), cache.MaxInlineBytes) {
+		if err := tx.MakeRoom(max(length, len(value)/4*5)); err != nil {
+			return 0, err
+		}
+		if value, meta, err = tx.stringAt(&at); err != nil {
+			return 0, err
+		}
+	}
 	r := segment.Record{Kind: segment.Put, Type: uint8(TypeString), DeadlineMs: at.shard.info(at.entry).DeadlineMs}
 	if at.entry == nil {
 		// An empty base, so that the zeros before a far offset are never written.

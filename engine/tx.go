@@ -22,6 +22,9 @@ type Tx struct {
 	ordered, wrote, overran bool
 	reading                 bool
 	observers               *observerList
+
+	// promisedBytes is the last request of MakeRoom, and takenBytes the sum of all.
+	promisedBytes, takenBytes int64
 }
 
 // enter locks shards and starts the clock. With a nil alarm it waits for any script.
@@ -68,6 +71,9 @@ func (tx *Tx) End() {
 		tx.publish()
 	}
 	flush := tx.ordered && store.log.Commit()
+	if tx.takenBytes != 0 && tx.endPromise() {
+		flush = true
+	}
 	if tx.overran {
 		store.overrun.Store(false)
 		store.alarm.Reset()

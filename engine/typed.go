@@ -46,11 +46,15 @@ func (tx *Tx) Stream(k Key) (*stream.Stream, error) {
 
 // Replace makes k hold v, a new collection that was built without a journal,
 // as Redis's STORE commands do. An empty one deletes k.
-func (tx *Tx) Replace(k Key, v collection.Value, event Event) {
+func (tx *Tx) Replace(k Key, v collection.Value, event Event) error {
 	if v.Empty() {
 		tx.Delete(k)
-		return
+		return nil
+	}
+	if err := tx.MakeRoom(storingBytes(v)); err != nil {
+		return err
 	}
 	tx.Journal().ClientBytes += v.EncodedBytes()
 	tx.Save(k, v, event)
+	return nil
 }

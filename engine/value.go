@@ -118,6 +118,16 @@ func (at *slot) recipe() recipe {
 	return r
 }
 
+func (r *recipe) bytes() (recordBytes, blobBytes int64) {
+	for _, place := range r.places {
+		recordBytes += int64(place.Bytes)
+	}
+	if r.blob != nil {
+		blobBytes = r.blob.Bytes
+	}
+	return recordBytes, blobBytes
+}
+
 // assemble builds a value from its records, which read gives one at a time.
 func (s *Store) assemble(from *recipe, read func(i int, r *segment.Record) error) (o object, err error) {
 	var r segment.Record

@@ -40,23 +40,19 @@ func TestLimitsOfAThousandHalfSentRequests(t *testing.T) {
 	filler := []byte(strings.Repeat("x", 30_000_000))
 	for _, c := range []struct {
 		protocol, name, head string
-		// The first clients get as far as sent[0] bytes, and the others to sent[1].
-		sent [2]int
+		sentBytes            int
 	}{
-		{"RESP", "value", set, [2]int{30_000_000, 2_000_000}},
-		{"RESP", "start of a value", set, [2]int{200_000, 200_000}},
-		{"compact", "value", "S 1 60000000\nk", [2]int{30_000_000, 100_000}},
-		{"compact", "largest value", "S 1 1000000\nk", [2]int{500_000, 500_000}},
-		{"REST", "value", put + "Content-Length: 60000000\r\n\r\n", [2]int{30_000_000, 2_000_000}},
-		{"REST", "start of a value", put + "Content-Length: 60000000\r\n\r\n", [2]int{50_000, 50_000}},
-		{"REST", "header", put + "X-KV-Metadata: ", [2]int{250_000, 250_000}},
+		{"RESP", "value", set, 30_000_000},
+		{"RESP", "start of a value", set, 200_000},
+		{"compact", "value", "S 1 60000000\nk", 30_000_000},
+		{"compact", "largest value", "S 1 1000000\nk", 500_000},
+		{"REST", "value", put + "Content-Length: 60000000\r\n\r\n", 30_000_000},
+		{"REST", "start of a value", put + "Content-Length: 60000000\r\n\r\n", 50_000},
+		{"REST", "header", put + "X-KV-Metadata: ", 250_000},
 	} {
 		t.Run(c.protocol+" "+c.name, func(t *testing.T) {
 			s := startCapped(t)
-			s.beside(func() {
-				s.crowd(50, s.addressOf(c.protocol), []byte(c.head), filler[:c.sent[0]])
-				s.crowd(950, s.addressOf(c.protocol), []byte(c.head), filler[:c.sent[1]])
-			})
+			s.beside(func() { s.crowd(1000, s.addressOf(c.protocol), []byte(c.head), filler[:c.sentBytes]) })
 		})
 	}
 }

@@ -3,25 +3,29 @@ package set
 import (
 	"cmp"
 	"slices"
+
+	"kvsidecar/engine/collection"
 )
 
 // Union returns the members of any of the sets.
-func Union(sets []*Set) *Set {
+func Union(room *collection.Allowance, sets []*Set) *Set {
 	union := new(Set)
 	for _, s := range sets {
 		for member := range s.All {
-			union.Add(nil, member)
+			if union.Add(nil, member) && !room.Allows(union.MemoryBytes()) {
+				return union
+			}
 		}
 	}
 	return union
 }
 
 // Intersection returns the members of all the sets. It reorders them.
-func Intersection(sets []*Set) *Set {
+func Intersection(room *collection.Allowance, sets []*Set) *Set {
 	common := new(Set)
 	intersect(sets, func(member []byte) bool {
 		common.Add(nil, member)
-		return true
+		return room.Allows(common.MemoryBytes())
 	})
 	return common
 }
@@ -43,8 +47,8 @@ func intersect(sets []*Set, yield func(member []byte) bool) {
 }
 
 // Difference returns the members of the first set that no other has.
-func Difference(sets []*Set) *Set {
-	rest := Union(sets[:1])
+func Difference(room *collection.Allowance, sets []*Set) *Set {
+	rest := Union(room, sets[:1])
 	for _, other := range sets[1:] {
 		// Going through the smaller of the two keeps the work within the sum of the sizes.
 		source := other

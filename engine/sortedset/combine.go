@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"kvsidecar/engine/collection"
 	"kvsidecar/engine/internal/packed"
 	"kvsidecar/engine/set"
 )
@@ -70,7 +71,7 @@ func smallestFirst(inputs []Input) {
 }
 
 // Union returns the members of any input. It reorders inputs.
-func Union(inputs []Input, aggregate Aggregate) *SortedSet {
+func Union(room *collection.Allowance, inputs []Input, aggregate Aggregate) *SortedSet {
 	smallestFirst(inputs)
 	var totals packed.Table
 	for _, in := range inputs {
@@ -81,22 +82,26 @@ func Union(inputs []Input, aggregate Aggregate) *SortedSet {
 				score = aggregate.of(readKey(at.Value()).score(), score)
 			}
 			total := keyOf(score).bytes()
-			totals.Put(at, member, total[:])
+			if totals.Put(at, member, total[:]); !room.Allows(totals.HeapBytes()) {
+				return nil
+			}
 		}
 	}
 	union := new(SortedSet)
 	for member, total := range totals.All {
-		union.Put(nil, member, readKey(total).score())
+		if union.Put(nil, member, readKey(total).score()); !room.Allows(totals.HeapBytes() + union.MemoryBytes()) {
+			return nil
+		}
 	}
 	return union
 }
 
 // Intersection returns the members of every input. It reorders inputs.
-func Intersection(inputs []Input, aggregate Aggregate) *SortedSet {
+func Intersection(room *collection.Allowance, inputs []Input, aggregate Aggregate) *SortedSet {
 	common := new(SortedSet)
 	intersect(inputs, aggregate, func(member []byte, score float64) bool {
 		common.Put(nil, member, score)
-		return true
+		return room.Allows(common.MemoryBytes())
 	})
 	return common
 }
@@ -126,10 +131,12 @@ func intersect(inputs []Input, aggregate Aggregate, yield func(member []byte, sc
 }
 
 // Difference returns the members of the first input that no other has.
-func Difference(inputs []Input) *SortedSet {
+func Difference(room *collection.Allowance, inputs []Input) *SortedSet {
 	rest, first := new(SortedSet), inputs[0]
 	for member, score := range first.all {
-		rest.Put(nil, member, score)
+		if rest.Put(nil, member, score); !room.Allows(rest.MemoryBytes()) {
+			return nil
+		}
 	}
 	for _, other := range inputs[1:] {
 		// Going through the smaller of the two keeps the work within the sum of the sizes.

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"math"
 
+	"kvsidecar/engine/collection"
 	"kvsidecar/engine/internal/packed"
 )
 
@@ -43,10 +44,12 @@ func (z *SortedSet) Range(from, to int, reverse bool) Members {
 }
 
 // Slice returns a new set of the members from one rank up to another.
-func (z *SortedSet) Slice(from, to int) *SortedSet {
+func (z *SortedSet) Slice(room *collection.Allowance, from, to int) *SortedSet {
 	part := new(SortedSet)
 	for member, score := range z.Range(from, to, false) {
-		part.Put(nil, member, score)
+		if part.Put(nil, member, score); !room.Allows(part.MemoryBytes()) {
+			return nil
+		}
 	}
 	return part
 }

@@ -38,7 +38,7 @@ func (c *Conn) bypass(parts [3][]byte) int {
 	if errno != 0 {
 		return 0 // The ordinary send will meet it again.
 	}
-	o.bypassed += sent
+	o.spent += sent
 	c.noteSent(sent)
 	return sent
 }

@@ -58,9 +58,7 @@ func (c *Conn) retire() {
 	}
 	c.retired = true
 	c.StopTimer()
-	c.pushMu.Lock()
-	c.pushed, c.pushLimit = nil, -1
-	c.pushMu.Unlock()
+	c.refusePushes()
 	if c.handler != nil {
 		c.endpoint.active.Add(-1)
 		c.handler.Closed()

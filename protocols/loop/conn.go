@@ -2,11 +2,8 @@ package loop
 
 import (
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
-
-	"kvsidecar/engine"
 )
 
 // Limits bound one connection's buffers. A connection that passes one is closed
@@ -84,11 +81,7 @@ type Conn struct {
 	inputBytes  atomic.Int64
 	outputBytes atomic.Int64
 
-	pushMu    sync.Mutex
-	pushed    *buffer // Nil when there are none.
-	pushedSeq engine.Seq
-	pushLimit int64 // Negative once pushes are dropped.
-	hasPushes atomic.Bool
+	pushes pushes
 }
 
 // Ready reports whether the handler should run another request in this call to
@@ -96,7 +89,7 @@ type Conn struct {
 // enough that it should be sent and other connections served; in that last case
 // Serve is called again without waiting for input.
 func (c *Conn) Ready() bool {
-	if len(c.Out)+c.output.bypassed >= yieldBytes {
+	if len(c.Out)+c.output.spent >= yieldBytes {
 		c.runnable = true
 		return false
 	}
@@ -145,58 +138,6 @@ func (c *Conn) Expect(total int) { c.input.expected = total }
 // InputCapacity is the size of the buffer that any slice of Serve's input keeps alive.
 func (c *Conn) InputCapacity() int64 { return c.input.capacity() }
 
-// Push queues a copy of message, to be sent between replies once the store has
-// released seq. It is safe from any goroutine, even under the store's locks.
-func (c *Conn) Push(message []byte, seq engine.Seq) {
-	c.pushMu.Lock()
-	if c.pushLimit < 0 || c.output.overflowed.Load() {
-		c.pushMu.Unlock()
-		return
-	}
-	first := c.pushed == nil
-	if first {
-		c.pushed = newBuffer(len(message))
-	} else if old := c.pushed; old.room() < len(message) {
-		c.pushed = old.copyTo(max(old.len()+len(message), min(4*old.len(), 2*old.len()+replyBytes)))
-		old.release()
-	}
-	c.pushed.data = append(c.pushed.data, message...)
-	c.pushedSeq = max(c.pushedSeq, seq)
-	// A loop that is busy cannot apply the output limit, so it is applied here too.
-	overflows := c.pushLimit > 0 && int64(c.pushed.len()) > c.pushLimit
-	if overflows {
-		c.output.overflowed.Store(true)
-	}
-	if first {
-		c.hasPushes.Store(true)
-	}
-	c.pushMu.Unlock()
-	if first || overflows {
-		c.signal(signalSend)
-	}
-}
-
-// TakePushes appends the queued pushes to Out. The loop does so before and
-// after each Serve; a handler calls it between replies where the order matters,
-// as before confirming an unsubscription. With nothing queued it costs one load.
-func (c *Conn) TakePushes() {
-	if c.hasPushes.Load() {
-		c.takePushes()
-	}
-}
-
-func (c *Conn) takePushes() {
-	c.pushMu.Lock()
-	defer c.pushMu.Unlock()
-	if c.hasPushes.Store(false); c.pushed == nil {
-		return
-	}
-	c.Out = append(c.Out, c.pushed.bytes()...)
-	c.output.gate = max(c.output.gate, c.pushedSeq)
-	c.pushed.release()
-	c.pushed = nil
-}
-
 // Close ends the connection once the replies so far have been sent.
 func (c *Conn) Close() { c.phase = max(c.phase, closing) }
 
@@ -210,11 +151,9 @@ func (c *Conn) SetLimits(limits Limits) {
 		return
 	}
 	c.limits = limits
-	c.pushMu.Lock()
-	defer c.pushMu.Unlock()
-	if c.pushLimit >= 0 {
-		c.pushLimit = limits.OutputBytes
-	}
+	c.pushes.mu.Lock()
+	defer c.pushes.mu.Unlock()
+	c.pushes.limitBytes = limits.OutputBytes
 }
 
 // SetIdleExempt keeps the idle timeout away from a connection that is rightly

@@ -178,7 +178,7 @@ func TestPushesComeWholeInOrderAndGated(t *testing.T) {
 	for pusher := range pushers {
 		group.Go(func() {
 			for i := range each {
-				h.conn.Push(fmt.Appendf(nil, "%d %d\n", pusher, i), 0)
+				h.conn.Push(loop.NewMessage(fmt.Appendf(nil, "%d %d\n", pusher, i)), 0)
 			}
 		})
 	}
@@ -196,7 +196,7 @@ func TestPushesComeWholeInOrderAndGated(t *testing.T) {
 	group.Wait()
 
 	const seq = engine.Seq(3)
-	h.conn.Push([]byte("gated\n"), seq)
+	h.conn.Push(loop.NewMessage([]byte("gated\n")), seq)
 	c.expectSilence()
 	r.gate.update(func() { r.gate.released = seq })
 	c.expect("gated\n")
@@ -208,7 +208,7 @@ func TestSubscriberThatStopsReadingIsDropped(t *testing.T) {
 		r.dial().send(limit + " 100000\nannounce\n").expect("ok\nok\n")
 		h := r.announced()
 		r.await("the subscriber is dropped", func() bool {
-			h.conn.Push(make([]byte, 50_000), 0)
+			h.conn.Push(loop.NewMessage(make([]byte, 50_000)), 0)
 			return h.closed.Load()
 		})
 		if !r.log.has("unsent output") || r.Stats("lines").OverOutputLimit != 1 {
@@ -247,7 +247,7 @@ func TestKill(t *testing.T) {
 	h := r.announced()
 	h.conn.Kill()
 	c.expectEnd()
-	h.conn.Push([]byte("too late\n"), 0)
+	h.conn.Push(loop.NewMessage([]byte("too late\n")), 0)
 	h.resume()
 	r.dial().send("echo next\n").expect("next\n").expectSilence()
 }

@@ -11,7 +11,7 @@ func TestHandOverCarriesInputAndOutput(t *testing.T) {
 	for _, transport := range []string{"tcp", "unix"} {
 		old := start(t, transport, loop.Options{Threads: 2})
 		gated := old.dial().send("see 1\nannounce\necho ha")
-		old.announced().conn.Push([]byte("pushed\n"), 1)
+		old.announced().conn.Push(loop.NewMessage([]byte("pushed\n")), 1)
 		parked := old.dial().send("park x\necho behind\n")
 		h := old.announced()
 		gone, refused := old.dial().send("echo a\n").expect("a\n"), old.dial().send("echo a\n").expect("a\n")

@@ -91,7 +91,7 @@ func (c *Conn) advance() {
 	if !backlog && c.wantsInput() && c.read() {
 		due = due || c.pause == running && c.input.len() >= c.input.expected
 	}
-	if c.phase == open && !c.killed && (due || c.hasPushes.Load()) {
+	if c.phase == open && !c.killed && (due || c.pushes.waiting.Load()) {
 		c.beginOutput()
 		c.TakePushes()
 		if due {

@@ -27,7 +27,7 @@ type output struct {
 	capacity int64
 	filling  *buffer    // Behind Conn.Out.
 	lastSize int        // Of Out, as a guess at the next.
-	bypassed int        // Sent by AppendBody since Out was begun.
+	spent    int        // Counts with Out towards a yield, since Out was begun.
 	gate     engine.Seq // The highest that any reply or push has needed.
 	awaited  engine.Seq // The highest for which a signal has been requested.
 	onSend   func()     // Signals the connection; made once.
@@ -90,7 +90,7 @@ func (o *output) pack(released engine.Seq) {
 
 func (c *Conn) beginOutput() {
 	c.output.filling = newBuffer(max(replyBytes, c.output.lastSize))
-	c.Out, c.output.bypassed = c.output.filling.data, 0
+	c.Out, c.output.spent = c.output.filling.data, 0
 }
 
 func (c *Conn) endOutput() {

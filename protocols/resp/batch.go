@@ -49,6 +49,9 @@ func (cl *client) parseBatch(w *worker, in []byte, maxRequests, maxArgumentBytes
 		if len(args) == firstArg {
 			continue
 		}
+		if count := len(args) - firstArg; count > keptScratchItems {
+			cl.server.store.ExpectMemory(int64(count) * (queuedArgBytes + queuedKeyBytes))
+		}
 		requests = extended(requests, 1)
 		r := &requests[len(requests)-1]
 		r.firstArg, r.endArg, r.firstKey, r.start, r.end = firstArg, len(args), len(keys), at, at+size

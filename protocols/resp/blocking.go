@@ -151,11 +151,19 @@ func (w *worker) serveReadyQueues() {
 	}
 }
 
+// Every reader of a stream gets its own copy of an entry. After maxWokenBytes of
+// them, the next reader waits for a turn of its loop, in which those are sent.
+const maxWokenBytes = 4 << 20
+
 // serveQueue tries the waiters after a ticket, in order.
 func (w *worker) serveQueue(q *waitQueue, after uint64) {
 	t, proxy := &w.server.blocking, w.loop.proxy
 	defer proxy.Idle()
+	w.wokenBytes = 0
 	for b := t.nextWaiter(q, after, false); b != nil; {
+		if b.holding == engine.TypeStream && w.wokenBytes > maxWokenBytes && b.delegate() {
+			return
+		}
 		proxy.Owner = ownerOf(b.client.id, w.loop)
 		keyGone, err := b.attempt(w, proxy, q)
 		if err != nil && b.delegate() {

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"kvsidecar/engine"
+	"kvsidecar/protocols/loop"
 	"kvsidecar/protocols/resp/glob"
 	"kvsidecar/protocols/resp/reply"
 )
@@ -118,24 +119,25 @@ func (b *broker) publishLocked(m message, seq engine.Seq) (receivers int) {
 		}
 		frame.Bulk(m.channel)
 		frame.Bulk(m.text)
+		encoded := loop.NewMessage(frame.Buf)
 		for _, cl := range ch.subscribers {
-			cl.push(frame.Buf, seq)
+			cl.push(encoded, seq)
 		}
 	})
 }
 
-// restart empties a writer that is kept for encoding pushes.
+// restart empties a writer that is kept for encoding pushes. A large frame stays with its receivers.
 func restart(w *reply.Writer) {
-	if w.Buf = w.Buf[:0]; cap(w.Buf) > 64<<10 {
+	if w.Buf = w.Buf[:0]; cap(w.Buf) >= loop.SharedBytes {
 		w.Buf = nil
 	}
 }
 
 // push sends a frame of strings, which differs between the versions only in its
 // first byte. It is safe from any goroutine that owns frame.
-func (cl *client) push(frame []byte, seq engine.Seq) {
-	if frame[0] = '*'; cl.speaksRESP3.Load() {
-		frame[0] = '>'
+func (cl *client) push(frame loop.Message, seq engine.Seq) {
+	if frame.Head[0] = '*'; cl.speaksRESP3.Load() {
+		frame.Head[0] = '>'
 	}
 	cl.conn.Push(frame, seq)
 }
@@ -147,7 +149,9 @@ func (c *call) publish(m message) int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if c.origin == fromClient {
-		return b.publishLocked(m, c.client.Seen())
+		receivers := b.publishLocked(m, c.client.Seen())
+		c.client.conn.NoteFanOut(receivers * (len(m.channel) + len(m.text)))
+		return receivers
 	}
 	receivers := b.audienceLocked(m, func(channelKind, *channel) {})
 	if receivers > 0 {
@@ -162,9 +166,9 @@ func (w *worker) deliverMessages(seq engine.Seq) {
 	b := &w.server.pubsub
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, m := range w.messages {
+	for i, m := range w.messages {
+		w.messages[i] = message{}
 		b.publishLocked(m, seq)
 	}
-	clear(w.messages)
 	w.messages = emptied(w.messages)
 }

@@ -81,11 +81,13 @@ func (c *call) runInScript(cmd *command, args [][]byte) error {
 	w := c.worker
 	w.scriptKeys = w.planner.build(w.scriptKeys[:0], cmd, args, c.db, c.ns)
 	c.cmd, c.args, c.keys = cmd, args, w.scriptKeys
-	if access := w.planner.access; access&engine.Writes != 0 {
-		if err := c.tx.Admit(access); err != nil {
-			c.out.Error(errorText(err))
-			return err
-		}
+	err := c.tx.MakeRoomToLoad(c.keys)
+	if access := w.planner.access; err == nil && access&engine.Writes != 0 {
+		err = c.tx.Admit(access)
+	}
+	if err != nil {
+		c.out.Error(errorText(err))
+		return err
 	}
 	return c.invoke()
 }

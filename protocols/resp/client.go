@@ -35,7 +35,7 @@ type client struct {
 	seen         engine.Seq // Beyond the session's: by the proxy, or by a feed.
 	early        *earlyRevision
 	reblockUntil time.Duration
-	// heldBytes is what queued commands, watched keys and subscriptions take;
+	// heldBytes is what labels, queued commands, watched keys and subscriptions take;
 	// reservedBytes is what the store has been charged for them.
 	heldBytes, reservedBytes int64
 
@@ -104,9 +104,18 @@ func (s *Server) newClient(conn *loop.Conn, id int64) *client {
 	return cl
 }
 
-func (cl *client) setProfile(p profile) {
+func (p *profile) labelBytes() int { return len(p.Name) + len(p.Library) + len(p.LibraryVersion) }
+
+// setProfile can fail only if the labels grow.
+func (cl *client) setProfile(p profile) error {
+	if more := p.labelBytes() - cl.labelBytes(); more <= 0 {
+		cl.letGo(-more)
+	} else if err := cl.hold(more); err != nil {
+		return err
+	}
 	cl.profile, cl.session.NoTouch = p, p.NoTouch
 	cl.selectDB(p.DB)
+	return nil
 }
 
 func (cl *client) selectDB(db int) { cl.DB, cl.ns = db, engine.DB(db) }
@@ -145,6 +154,7 @@ func (cl *client) Closed() {
 	}
 	cl.server.clients.remove(cl)
 	cl.leaveModes()
+	cl.letGo(cl.labelBytes())
 	cl.session.Close()
 	// Waiters may have been entrusted to this loop through this client.
 	cl.loop.worker.serveBlocked()

@@ -72,23 +72,31 @@ func checkLabel(what string, value []byte) error {
 	return nil
 }
 
-func (c *call) setLabel(label *string, what string, value []byte) error {
+// changeProfile applies a change to a copy of the client's profile, and replies.
+func (c *call) changeProfile(change func(*profile)) error {
+	changed := c.client.profile
+	change(&changed)
+	c.out.OK()
+	return c.client.setProfile(changed)
+}
+
+func (c *call) setLabel(label func(*profile) *string, what string, value []byte) error {
 	if err := checkLabel(what, value); err != nil {
 		return err
 	}
-	*label = string(value)
-	c.out.OK()
-	return nil
+	return c.changeProfile(func(p *profile) { *label(p) = string(value) })
 }
 
-func cmdClientSetName(c *call) error { return c.setLabel(&c.client.Name, "Client names", c.args[2]) }
+func cmdClientSetName(c *call) error {
+	return c.setLabel(func(p *profile) *string { return &p.Name }, "Client names", c.args[2])
+}
 
 func cmdClientSetInfo(c *call) error {
 	switch attribute := c.args[2]; {
 	case is(attribute, "lib-name"):
-		return c.setLabel(&c.client.Library, string(attribute), c.args[3])
+		return c.setLabel(func(p *profile) *string { return &p.Library }, string(attribute), c.args[3])
 	case is(attribute, "lib-ver"):
-		return c.setLabel(&c.client.LibraryVersion, string(attribute), c.args[3])
+		return c.setLabel(func(p *profile) *string { return &p.LibraryVersion }, string(attribute), c.args[3])
 	default:
 		return errorf("ERR Unrecognized option '%s'", quotable(attribute, maxQuotedBytes))
 	}
@@ -100,11 +108,7 @@ func switchOf(field func(*profile) *bool) func(*call) error {
 		if !on && !is(c.args[2], "off") {
 			return errSyntax
 		}
-		changed := c.client.profile
-		*field(&changed) = on
-		c.client.setProfile(changed)
-		c.out.OK()
-		return nil
+		return c.changeProfile(func(p *profile) { *field(p) = on })
 	}
 }
 

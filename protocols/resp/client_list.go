@@ -104,7 +104,10 @@ func (c *call) describe(clients []*client) error {
 	c.client.show(c.cmd, now)
 	var text []byte
 	for _, cl := range clients {
-		text = cl.appendDescription(text, now)
+		// The text is in memory twice, until the reply has it.
+		if text = cl.appendDescription(text, now); !c.out.Affords(2 * cap(text)) {
+			return nil
+		}
 	}
 	c.out.Verbatim(text)
 	return nil

@@ -46,10 +46,19 @@ func (c *call) replyBulkOrNull(value []byte, found bool) {
 	}
 }
 
-// storeResult ends a STORE command.
-func (c *call) storeResult(k engine.Key, v sized, event engine.Event) {
+// allowance is for the one collection that the command builds from others.
+func (c *call) allowance() *collection.Allowance {
+	c.worker.allowance = collection.Allowance{Source: c.tx}
+	return &c.worker.allowance
+}
+
+// storeResult ends a STORE command, whose result was built within room.
+func (c *call) storeResult(k engine.Key, room *collection.Allowance, v sized, event engine.Event) error {
+	if room.Err != nil {
+		return room.Err
+	}
 	c.out.Int(v.Len())
-	c.tx.Replace(k, v, event)
+	return c.tx.Replace(k, v, event)
 }
 
 // removeNamed is HDEL, SREM and ZREM.

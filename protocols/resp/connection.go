@@ -123,7 +123,11 @@ func cmdHello(c *call) error {
 		return replyError("NOAUTH HELLO must be called with the client already authenticated, otherwise the " +
 			"HELLO <proto> AUTH <user> <pass> option can be used to authenticate the client and select the RESP protocol version at the same time")
 	}
-	cl.Name = name
+	named := cl.profile
+	named.Name = name
+	if err := cl.setProfile(named); err != nil {
+		return err
+	}
 	c.speak(resp3)
 	c.writeGreeting()
 	return nil
@@ -171,7 +175,7 @@ func cmdQuit(c *call) error {
 func cmdReset(c *call) error {
 	cl := c.client
 	cl.leaveModes()
-	cl.setProfile(profile{Library: cl.Library, LibraryVersion: cl.LibraryVersion})
+	_ = cl.setProfile(profile{Library: cl.Library, LibraryVersion: cl.LibraryVersion})
 	cl.setMode(unauthenticated, c.server.config.Access.NeedsPassword())
 	c.speak(false)
 	c.out.Status("RESET")

@@ -251,23 +251,24 @@ func searchPlaces(syntax geoSyntax) func(*call) error {
 			return err
 		}
 		if q.stores {
-			c.storePlaces(&q, to, event)
-		} else {
-			c.replyPlaces(&q)
+			return c.storePlaces(&q, to, event)
 		}
+		c.replyPlaces(&q)
 		return nil
 	}
 }
 
-func (c *call) storePlaces(q *geoQuery, to engine.Key, event engine.Event) {
-	result := new(sortedset.SortedSet)
+func (c *call) storePlaces(q *geoQuery, to engine.Key, event engine.Event) error {
+	result, room := new(sortedset.SortedSet), c.allowance()
 	for _, p := range q.run(nil) {
 		if q.storesDistance {
 			p.score = p.distance
 		}
-		result.Put(nil, p.member, p.score)
+		if result.Put(nil, p.member, p.score); !room.Allows(result.MemoryBytes()) {
+			break
+		}
 	}
-	c.storeResult(to, result, event)
+	return c.storeResult(to, room, result, event)
 }
 
 func (c *call) replyPlaces(q *geoQuery) {

@@ -137,7 +137,9 @@ func (s *Server) Adopt(conn *loop.Conn, encoded []byte) (loop.Handler, error) {
 }
 
 func (cl *client) restore(state *movedClient) error {
-	cl.setProfile(state.Profile)
+	if err := cl.setProfile(state.Profile); err != nil {
+		return err
+	}
 	cl.speaksRESP3.Store(cl.RESP3)
 	cl.watchBroken.Store(state.Guarded)
 	cl.mode = 0

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"kvsidecar/engine"
+	"kvsidecar/protocols/loop"
 	"kvsidecar/protocols/resp/reply"
 )
 
@@ -276,7 +277,7 @@ func (t *trackingTable) sendLocked(tr *tracker, keys [][]byte, seq engine.Seq) {
 	for _, key := range keys {
 		frame.Bulk(key)
 	}
-	target.conn.Push(frame.Buf, seq)
+	target.conn.Push(loop.NewMessage(frame.Buf), seq)
 }
 
 func (t *trackingTable) reportBrokenLocked(tr *tracker) {
@@ -286,6 +287,6 @@ func (t *trackingTable) reportBrokenLocked(tr *tracker) {
 		frame.Push(2)
 		frame.BulkString("tracking-redir-broken")
 		frame.Int64(tr.Redirect)
-		tr.client.conn.Push(frame.Buf, 0)
+		tr.client.conn.Push(loop.NewMessage(frame.Buf), 0)
 	}
 }

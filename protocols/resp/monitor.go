@@ -5,6 +5,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"kvsidecar/protocols/loop"
 )
 
 // monitorList is the clients that are shown every command.
@@ -60,11 +62,11 @@ func (m *monitorList) report(c *call) {
 	for i := range c.args {
 		line = appendQuoted(append(line, ' '), c.shownArg(i))
 	}
-	line = append(line, "\r\n"...)
+	message := loop.NewMessage(append(line, "\r\n"...))
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, cl := range m.clients {
-		cl.conn.Push(line, c.client.Seen())
+		cl.conn.Push(message, c.client.Seen())
 	}
 }
 

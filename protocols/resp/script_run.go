@@ -136,6 +136,13 @@ func (r *scriptRun) Limits() script.Limits {
 	return limits
 }
 
+func (r *scriptRun) MakeRoom(bytes int) error {
+	if err := r.inner.tx.MakeRoom(bytes); err != nil {
+		return replyError(errorText(err))
+	}
+	return nil
+}
+
 var logLevels = [...]hclog.Level{
 	script.LogDebug: hclog.Trace, script.LogVerbose: hclog.Debug, script.LogNotice: hclog.Info, script.LogWarning: hclog.Warn,
 }

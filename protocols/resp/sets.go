@@ -2,6 +2,7 @@ package resp
 
 import (
 	"kvsidecar/engine"
+	"kvsidecar/engine/collection"
 	"kvsidecar/engine/set"
 )
 
@@ -167,23 +168,30 @@ func (c *call) setsAt(keys []engine.Key) (sets []*set.Set, err error) {
 	return sets, err
 }
 
-func replySets(combine func([]*set.Set) *set.Set) func(*call) error {
+type setAlgebra func(*collection.Allowance, []*set.Set) *set.Set
+
+func replySets(combine setAlgebra) func(*call) error {
 	return func(c *call) error {
 		sets, err := c.setsAt(c.keys)
-		if err == nil {
-			c.replyMembers(combine(sets))
+		if err != nil {
+			return err
 		}
-		return err
+		room := c.allowance()
+		if result := combine(room, sets); room.Err == nil {
+			c.replyMembers(result)
+		}
+		return room.Err
 	}
 }
 
-func storeSets(combine func([]*set.Set) *set.Set, event engine.Event) func(*call) error {
+func storeSets(combine setAlgebra, event engine.Event) func(*call) error {
 	return func(c *call) error {
 		sets, err := c.setsAt(c.keys[1:])
-		if err == nil {
-			c.storeResult(c.keys[0], combine(sets), event)
+		if err != nil {
+			return err
 		}
-		return err
+		room := c.allowance()
+		return c.storeResult(c.keys[0], room, combine(room, sets), event)
 	}
 }
 

@@ -107,24 +107,29 @@ func cmdSort(c *call) error {
 	}
 	if req.storeAt == 0 {
 		c.out.Array(len(elements) * len(req.gets))
-		return c.followAll(elements, req.gets, c.replyBulkOrNull)
+		return c.followAll(elements, req.gets, func(value []byte, found bool) bool {
+			c.replyBulkOrNull(value, found)
+			return !c.out.Overflowed
+		})
 	}
-	result := new(list.List)
-	if err := c.followAll(elements, req.gets, func(value []byte, _ bool) { result.Push(nil, list.Tail, value) }); err != nil {
+	result, room := new(list.List), c.allowance()
+	err = c.followAll(elements, req.gets, func(value []byte, _ bool) bool {
+		result.Push(nil, list.Tail, value)
+		return room.Allows(result.MemoryBytes())
+	})
+	if err != nil {
 		return err
 	}
-	c.storeResult(c.keys[1], result, eventSortStore)
-	return nil
+	return c.storeResult(c.keys[1], room, result, eventSortStore)
 }
 
-func (c *call) followAll(elements, patterns [][]byte, visit func(value []byte, found bool)) error {
+func (c *call) followAll(elements, patterns [][]byte, visit func(value []byte, found bool) (more bool)) error {
 	for _, element := range elements {
 		for _, pattern := range patterns {
 			value, found, err := c.tx.Follow(c.ns, pattern, element)
-			if err != nil {
+			if err != nil || !visit(value, found) {
 				return err
 			}
-			visit(value, found)
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@ package resp
 
 import (
 	"kvsidecar/engine"
+	"kvsidecar/engine/collection"
 	"kvsidecar/engine/number"
 	"kvsidecar/engine/sortedset"
 )
@@ -10,8 +11,8 @@ func init() {
 	const grow = flagWrite | flagDenyOOM
 	union := combination{combine: sortedset.Union, weighted: true, stored: sortedSetEvent("zunionstore")}
 	inter := combination{combine: sortedset.Intersection, weighted: true, stored: sortedSetEvent("zinterstore")}
-	diff := combination{stored: sortedSetEvent("zdiffstore"), combine: func(inputs []sortedset.Input, _ sortedset.Aggregate) *sortedset.SortedSet {
-		return sortedset.Difference(inputs)
+	diff := combination{stored: sortedSetEvent("zdiffstore"), combine: func(room *collection.Allowance, inputs []sortedset.Input, _ sortedset.Aggregate) *sortedset.SortedSet {
+		return sortedset.Difference(room, inputs)
 	}}
 	register(aclSortedSet, []command{
 		{name: "zunion", arity: -3, flags: flagReadOnly, findKeys: countedKeys(1), load: loadAll, run: union.reply},
@@ -26,7 +27,7 @@ func init() {
 
 // A combination is the union, intersection or difference of sorted sets.
 type combination struct {
-	combine  func([]sortedset.Input, sortedset.Aggregate) *sortedset.SortedSet
+	combine  func(*collection.Allowance, []sortedset.Input, sortedset.Aggregate) *sortedset.SortedSet
 	weighted bool // takes WEIGHTS and AGGREGATE
 	stored   engine.Event
 }
@@ -57,7 +58,7 @@ func (c *call) combinationInputs(args [][]byte, keys []engine.Key) ([]sortedset.
 	return inputs, args[1+count:], nil
 }
 
-func (o combination) evaluate(c *call, args [][]byte, keys []engine.Key) (z *sortedset.SortedSet, withScores bool, err error) {
+func (o combination) evaluate(c *call, room *collection.Allowance, args [][]byte, keys []engine.Key) (z *sortedset.SortedSet, withScores bool, err error) {
 	inputs, args, err := c.combinationInputs(args, keys)
 	aggregate := sortedset.Sum
 	for err == nil && len(args) > 0 {
@@ -77,7 +78,8 @@ func (o combination) evaluate(c *call, args [][]byte, keys []engine.Key) (z *sor
 	if err != nil {
 		return nil, false, err
 	}
-	return o.combine(inputs, aggregate), withScores, nil
+	z = o.combine(room, inputs, aggregate)
+	return z, withScores, room.Err
 }
 
 func parseWeights(inputs []sortedset.Input, args [][]byte) error {
@@ -103,17 +105,20 @@ func parseAggregate(arg []byte) (sortedset.Aggregate, error) {
 }
 
 func (o combination) reply(c *call) error {
-	z, withScores, err := o.evaluate(c, c.args[1:], c.keys)
-	c.replyRanks(z, 0, z.Len(), false, withScores)
+	z, withScores, err := o.evaluate(c, c.allowance(), c.args[1:], c.keys)
+	if err == nil {
+		c.replyRanks(z, 0, z.Len(), false, withScores)
+	}
 	return err
 }
 
 func (o combination) store(c *call) error {
-	z, _, err := o.evaluate(c, c.args[2:], c.keys[1:])
-	if err == nil {
-		c.storeResult(c.keys[0], z, o.stored)
+	room := c.allowance()
+	z, _, err := o.evaluate(c, room, c.args[2:], c.keys[1:])
+	if err != nil {
+		return err
 	}
-	return err
+	return c.storeResult(c.keys[0], room, z, o.stored)
 }
 
 func cmdZInterCard(c *call) error {

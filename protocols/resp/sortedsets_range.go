@@ -208,8 +208,9 @@ func removeRange(by rangeKind, event engine.Event) func(*call) error {
 func cmdZRangeStore(c *call) error {
 	q := rangeQuery{open: true, store: true}
 	z, from, to, err := q.find(c, c.keys[1], c.args[3:])
-	if err == nil {
-		c.storeResult(c.keys[0], z.Slice(from, to), eventZRangeStore)
+	if err != nil {
+		return err
 	}
-	return err
+	room := c.allowance()
+	return c.storeResult(c.keys[0], room, z.Slice(room, from, to), eventZRangeStore)
 }

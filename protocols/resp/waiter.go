@@ -101,6 +101,7 @@ func (b *waiter) attempt(w *worker, session *engine.Session, q *waitQueue) (keyG
 	w.end(tx, session)
 	if served {
 		b.seen, b.done = session.Seen(), true
+		w.wokenBytes += len(b.out.Buf)
 		b.client.wake()
 	}
 	return keyGone, nil

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"kvsidecar/engine"
+	"kvsidecar/engine/collection"
 	"kvsidecar/protocols/resp/reply"
 )
 
@@ -46,8 +47,10 @@ type worker struct {
 	wakeKeys   []engine.Key
 	spareMulti *multiBlock
 	arena      []byte
+	allowance  collection.Allowance
 	wait       wait      // What the handler that returned errBlocked waits for.
 	messages   []message // Published inside the open transaction.
+	wokenBytes int       // The replies that it has built for waiters.
 	overran    bool
 	parked     bool    // The request at hand waits for the store.
 	nested     *worker // Serves the others while a script overruns.

@@ -39,6 +39,16 @@ func ProcessBytes() int64 {
 	return values[0] - values[1]
 }
 
+// Limit has the runtime collect, and give free pages back, rather than hold more than
+// bytes. It always leaves room for some garbage, as the collector would otherwise
+// never rest. An operator's own GOMEMLIMIT is left in force.
+func Limit(bytes int64) {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		values := read("/gc/heap/live:bytes")
+		debug.SetMemoryLimit(max(bytes, values[0]+values[0]/4+2*minHeadroomBytes))
+	}
+}
+
 // Pace runs until ctx is done. cached gives what the store's cache holds: when
 // that falls, there may be garbage although nothing was allocated. An operator's
 // own GOGC is left in force.

@@ -71,6 +71,7 @@ func (s *server) openStore(ctx context.Context, dir disk.Dir, current *settings.
 			MaxNamespaces: current.Databases,
 			ExpiryLimitMs: 1, // Nothing expires before the last process's subscribers are back.
 			ProcessBytes:  heap.ProcessBytes,
+			LimitProcess:  heap.Limit,
 			Progress:      s.notifier.Loading,
 			Trouble:       func(err error) { s.log.Error("disk trouble", "error", err) },
 			Fatal:         func(err error) { s.end(failure{err}) },

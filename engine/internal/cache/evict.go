@@ -24,7 +24,7 @@ func (c *Cache[V]) Grown() bool { return c.grown }
 // reports whether another call would get further.
 func (c *Cache[V]) Trim(nowMs int64, written segment.Seq) (more bool) {
 	const maxSteps = 4096
-	c.trimOutsize(nowMs, written)
+	c.EvictUsedBefore(nowMs-workingMs+1, written)
 	share := c.pool.share.Load()
 	for step := range maxSteps {
 		used := c.small.bytes + c.main.bytes

@@ -85,7 +85,9 @@ func (c *Cache[V]) charge(it *item, o *object[V], delta int64) {
 // outsizeAllowance is how much of the capacity outsize objects may take.
 func (p *Pool) outsizeAllowance() int64 { return p.capacity.Load() / 4 * 3 }
 
-func (c *Cache[V]) trimOutsize(nowMs int64, written segment.Seq) {
+// EvictUsedBefore holds the outsize objects to their allowance, but for a few that
+// have been worked on since sinceMs.
+func (c *Cache[V]) EvictUsedBefore(sinceMs int64, written segment.Seq) {
 	excess := func() bool { return c.pool.outsizeBytes.Load() > c.pool.outsizeAllowance() }
 	if len(c.outsize) == 0 || !excess() {
 		return
@@ -95,7 +97,7 @@ func (c *Cache[V]) trimOutsize(nowMs int64, written segment.Seq) {
 	})
 	for i := 0; i < len(c.outsize) && excess(); {
 		o := c.objects.At(c.outsize[i])
-		working := o.piecemeal && nowMs-o.usedAtMs < workingMs && len(c.outsize)-i <= workingObjects
+		working := o.piecemeal && o.usedAtMs >= sinceMs && len(c.outsize)-i <= workingObjects
 		if e := c.pool.entries.Entry(o.owner); working || e.Revision() > written {
 			i++
 		} else {

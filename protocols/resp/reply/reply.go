@@ -32,14 +32,15 @@ const unbudgetedBytes = 1 << 20
 func (w *Writer) grow(by int) bool {
 	// The slack spares a large value's neighbours a copy of it.
 	size := max(2*len(w.Buf), len(w.Buf)+by+by/64)
-	if !w.affords(size) {
+	if !w.Affords(size) {
 		return false
 	}
 	w.Buf = slices.Grow(w.Buf, size-len(w.Buf))
 	return true
 }
 
-func (w *Writer) affords(size int) bool {
+// Affords asks the budget for a reply of that size, and sets Overflowed if it refuses.
+func (w *Writer) Affords(size int) bool {
 	w.Overflowed = w.Overflowed || size > unbudgetedBytes && w.Budget != nil && !w.Budget.AllowReply(size)
 	return !w.Overflowed
 }
@@ -92,7 +93,7 @@ var lineEnd = []byte("\r\n")
 // BulkThrough is Bulk that leaves the string and its line end to appendBody, which
 // may send the start of Buf on its way. No earlier Mark holds afterwards.
 func (w *Writer) BulkThrough(b []byte, appendBody func(dst, body, tail []byte) []byte) {
-	if w.affords(len(w.Buf) + len(b)) {
+	if w.Affords(len(w.Buf) + len(b)) {
 		w.Buf = appendBody(appendHeader(w.Buf, '$', len(b)), b, lineEnd)
 	}
 }

@@ -7,6 +7,7 @@ package request
 
 import (
 	"bytes"
+	"slices"
 
 	"kvsidecar/engine/number"
 )
@@ -57,6 +58,9 @@ func (p *Parser) Next(args [][]byte, in []byte, maxArgumentBytes int) (_ [][]byt
 		}
 	}
 	before := len(args)
+	if count > cap(args) { // Only as many as can have arrived.
+		args = slices.Grow(args, min(count, len(in)/len("$0\r\n\r\n")))
+	}
 	for ; count > 0; count-- {
 		length, start := shortLength(in, at)
 		if start == 0 || in[at] != '$' || length > maxArgumentBytes {

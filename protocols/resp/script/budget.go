@@ -109,6 +109,9 @@ func (r *Runtime) allocate(l *lua.LState, size int) {
 	if size > freeBytes {
 		r.fit(l, size)
 		r.budget.checkMemory(int64(size))
+		if err := r.host.MakeRoom(size); err != nil {
+			abort(err.Error())
+		}
 	}
 }
 

@@ -42,8 +42,8 @@ func (loadingHost) Poll(running time.Duration) error {
 	return nil
 }
 
-// Load runs a library's top level, which registers its functions. It uses only
-// the host's Log and Limits. Its error is an Error.
+// Load runs a library's top level, which registers its functions. It runs no
+// command on the host. Its error is an Error.
 func (r *Runtime) Load(host Host, source string) (*Library, error) {
 	name, body, err := readMetadata(source)
 	if err != nil {

@@ -18,6 +18,7 @@ type testHost struct {
 
 func (h *testHost) Call([][]byte, bool) []byte  { return h.reply }
 func (h *testHost) Knows([][]byte) (bool, bool) { return true, true }
+func (h *testHost) MakeRoom(int) error          { return nil }
 func (h *testHost) Log(LogLevel, string)        {}
 func (h *testHost) Limits() Limits              { return Limits{StringBytes: 1 << 20, MemoryBytes: 16 << 20} }
 

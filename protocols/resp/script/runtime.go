@@ -28,6 +28,8 @@ type Host interface {
 	// Poll is called about once a millisecond. An error ends the script, which
 	// cannot catch it, and its text starts the reply.
 	Poll(running time.Duration) error
+	// MakeRoom comes before the script takes much memory. An error ends it, as one from Poll does.
+	MakeRoom(bytes int) error
 	// Log records a message from redis.log.
 	Log(level LogLevel, message string)
 	// Limits returns the bounds now in force.

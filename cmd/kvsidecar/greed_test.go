@@ -1,0 +1,163 @@
+//go:build limits
+
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
+
+	"kvsidecar/protocols/resp/resptest"
+)
+
+// These requests are short, and would each take several times the cap.
+
+const refusedForMemory = "max-memory-bytes"
+
+func (s *cappedServer) requireRefusal(err error) {
+	s.t.Helper()
+	if !strings.Contains(fmt.Sprint(err), refusedForMemory) {
+		s.t.Errorf("got %.200v, and no refusal for memory", err)
+	}
+}
+
+// inBlock runs a command for each of 16 numbers in one MULTI block, and returns the first error.
+func (s *cappedServer) inBlock(command func(n int) []any) error {
+	_, err := s.client.TxPipelined(s.t.Context(), func(block redis.Pipeliner) error {
+		for n := range 16 {
+			block.Do(s.t.Context(), command(n)...)
+		}
+		return nil
+	})
+	return err
+}
+
+func TestLimitsOfStringsThatGrowFromNothing(t *testing.T) {
+	s, ctx := startCapped(t), t.Context()
+	s.beside(func() {
+		for n := range 8 {
+			must(t, s.client.SetBit(ctx, fmt.Sprint(n), 400_000_000, 1).Err())
+		}
+		s.requireRefusal(s.inBlock(func(n int) []any { return []any{"SETRANGE", 100 + n, 50_000_000, "x"} }))
+		s.requireRefusal(s.client.Eval(ctx, "for n = 200, 216 do redis.call('SETRANGE', n, 5e7, 'x') end", nil).Err())
+		must(t, s.client.BitOpNot(ctx, "inverse", "0").Err())
+	})
+}
+
+func TestLimitsOfLargeColdValues(t *testing.T) {
+	const values, valueBytes = 10, 40_000_000
+	s, ctx := startCapped(t), t.Context()
+	s.beside(func() {
+		var keys []string
+		for n := range values {
+			keys = append(keys, fmt.Sprint(n))
+			must(t, s.client.Set(ctx, keys[n], keys[n]+strings.Repeat("x", valueBytes-1), 0).Err())
+		}
+		var readers errgroup.Group
+		crowd := s.Client(redis.Options{PoolSize: values})
+		for _, key := range keys {
+			readers.Go(func() error {
+				if got, err := crowd.GetRange(ctx, key, 0, 1).Result(); got != key+"x" {
+					return fmt.Errorf("key %s starts with %q: %w", key, got, err)
+				}
+				return nil
+			})
+		}
+		must(t, readers.Wait())
+		s.requireRefusal(s.client.MGet(ctx, keys...).Err())
+		must(t, s.inBlock(func(n int) []any { return []any{"GETRANGE", "0", n, n} }))
+		total, err := s.client.Eval(ctx, "local sum = 0 for n = 0, 9 do sum = sum + redis.call('STRLEN', n) end return sum", nil).Int()
+		if must(t, err); total != values*valueBytes {
+			t.Errorf("the script read %d bytes", total)
+		}
+	})
+}
+
+func TestLimitsOfCollectionsBuiltFromOthers(t *testing.T) {
+	const members = 50_000
+	s, ctx := startCapped(t), t.Context()
+	s.beside(func() {
+		for first := 0; first < members; first += 1000 {
+			const fill = "for n = ARGV[1], ARGV[1] + 999 do redis.call('SADD', 's', n .. ('.'):rep(400)) end return 1"
+			must(t, s.client.Eval(ctx, fill, nil, first).Err())
+		}
+		for _, command := range []string{"COPY s #", "SUNIONSTORE # s s", "ZUNIONSTORE # 1 s", "SORT s ALPHA STORE #"} {
+			s.requireRefusal(s.inBlock(func(n int) (args []any) {
+				for word := range strings.FieldsSeq(command) {
+					args = append(args, strings.ReplaceAll(word, "#", fmt.Sprint(command, n)))
+				}
+				return args
+			}))
+		}
+		s.requireRefusal(s.client.SortStore(ctx, "s", "wide", &redis.Sort{By: "nosort", Get: strings.Fields(strings.Repeat("# ", 100))}).Err())
+		if got, err := s.client.SUnionStore(ctx, "union", "s").Result(); got != members {
+			t.Errorf("one more copy has %d members: %v", got, err)
+		}
+	})
+}
+
+func TestLimitsOfOneMessageForAThousandClients(t *testing.T) {
+	const listeners = 1000
+	text := strings.Repeat("x", 1<<20)
+	for name, c := range map[string]struct {
+		listen, counted string
+		tell            []any
+	}{
+		"subscribers": {"SUBSCRIBE c\r\n", "pubsub_clients", []any{"PUBLISH", "c", text}},
+		"readers":     {"XREAD BLOCK 0 STREAMS c $\r\n", "blocked_clients", []any{"XADD", "c", "*", "f", text}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := startCapped(t)
+			s.beside(func() {
+				conns := s.crowd(listeners, s.RESP, []byte(c.listen))
+				resptest.Eventually(t, "all to listen", func() bool {
+					return strings.Contains(s.client.Info(t.Context(), "clients").Val(), fmt.Sprintf("%s:%d\r", c.counted, listeners))
+				})
+				var readers errgroup.Group
+				for _, conn := range conns {
+					readers.Go(func() (err error) {
+						lines := bufio.NewReader(conn)
+						for line := ""; err == nil && line != fmt.Sprintf("$%d\r\n", len(text)); {
+							line, err = lines.ReadString('\n')
+						}
+						if err == nil {
+							_, err = lines.Discard(len(text))
+						}
+						return err
+					})
+				}
+				must(t, s.client.Do(t.Context(), c.tell...).Err())
+				must(t, readers.Wait())
+			})
+		})
+	}
+}
+
+func TestLimitsOfWhatConnectionsAndScriptsKeep(t *testing.T) {
+	label := strings.Repeat("n", 60_000)
+	t.Run("names", func(t *testing.T) {
+		s := startCapped(t)
+		s.beside(func() {
+			got := firstLines(t, s.crowd(5000, s.RESP, []byte(resptest.Encode("CLIENT", "SETNAME", label))))
+			if got["+OK"] < 1000 || got["+OK"] == 5000 {
+				t.Errorf("the replies were %v", got)
+			}
+		})
+	})
+	t.Run("functions", func(t *testing.T) {
+		s := startCapped(t)
+		s.beside(func() {
+			var err error
+			for n := 0; n < 30 && err == nil; n++ {
+				const library = "#!lua name=l%d\nlocal s = ('x'):rep(2e7) redis.register_function('f%[1]d', function() return #s end)"
+				err = s.client.FunctionLoad(t.Context(), fmt.Sprintf(library, n)).Err()
+			}
+			s.requireRefusal(err)
+			s.requireRefusal(s.client.Eval(t.Context(), "return {"+strings.Repeat("function() end,", 10_000)+"}", nil).Err())
+		})
+	})
+}

@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"kvsidecar/engine/internal/cache"
+)
+
+// A short request can take much memory, and clients can take it faster than the
+// janitor and the collector free it. So whoever is about to take much says so first,
+// and near the limit does their work.
+
+const (
+	// The memory is measured each time that 1<<measureShift more bytes are asked for.
+	measureShift = 20
+	// One part in modestShare of the limit is never refused, so a full store stays usable.
+	modestShare = 32
+	// Work that does not fit looks again each roomPoll. Once nothing else is under
+	// way, it gives the values that were just read roomPatience to be used and evicted.
+	roomPoll     = 5 * time.Millisecond
+	roomPatience = 250 * time.Millisecond
+)
+
+type way struct {
+	// askedBytes adds up all requests, and promisedBytes those of the work under way.
+	askedBytes, promisedBytes atomic.Int64
+	// scarce has every request measured, until one finds room.
+	scarce atomic.Bool
+	// roomQueue is held by the one that waits for room, so smaller ones cannot starve it.
+	roomQueue sync.Mutex
+}
+
+// ask counts a request, and reports whether it has to make way for itself.
+func (s *Store) ask(bytes int64) bool {
+	asked := s.askedBytes.Add(bytes)
+	return s.limits.Load().MaxMemoryBytes != 0 && (asked>>measureShift != (asked-bytes)>>measureShift || s.scarce.Load())
+}
+
+func (s *Store) modest(bytes int64) bool { return bytes <= s.limits.Load().MaxMemoryBytes/modestShare }
+
+// A claim is what the caller of makeWay is about to take, and may do for it.
+type claim struct {
+	// reservedBytes come on top of promisedBytes.
+	reservedBytes int64
+	// A large claim must not make the store full for other clients. Unless it is
+	// patient, it spares neither collections that are being worked on nor the collector.
+	large, patient bool
+	// tx, if set, has borrowed nothing from its shards.
+	tx *Tx
+}
+
+func (c claim) urgent() bool { return c.large && !c.patient }
+
+// makeWay reports whether all that is about to be taken fits the limit.
+func (s *Store) makeWay(c claim) (fits bool) {
+	limits := s.limits.Load()
+	within := func(limitBytes int64) bool {
+		used, evictable := s.memoryBytes()
+		used += c.reservedBytes + s.promisedBytes.Load()
+		return used <= limitBytes && (!c.large || limits.leaveRoom(used-evictable))
+	}
+	if !within(limits.usableBytes()) {
+		defer s.rouse()
+	}
+	if within((limits.usableBytes() + limits.MaxMemoryBytes) / 2) {
+		s.scarce.Store(false)
+		return true
+	}
+	s.memoryMu.Lock()
+	defer s.memoryMu.Unlock()
+	s.scarce.Store(true)
+	s.collectLocked(limits, c.reservedBytes)
+	s.shrinkCacheLocked(limits, c)
+	if s.collectLocked(limits, c.reservedBytes); c.urgent() && !within(limits.MaxMemoryBytes) {
+		s.collectAllLocked(c.reservedBytes)
+	}
+	fits = within(limits.MaxMemoryBytes)
+	s.scarce.Store(!fits)
+	return fits
+}
+
+// shrinkCacheLocked evicts at once from the claim's own shards and from those that
+// are free. It waits for none, as the caller may be in a transaction.
+func (s *Store) shrinkCacheLocked(limits *Limits, c claim) {
+	s.fitCacheLocked(limits, c.reservedBytes)
+	var held shardSet
+	nowMs := s.opts.Clock().UnixMilli()
+	if c.tx != nil {
+		held, nowMs = c.tx.shards, c.tx.nowMs
+	}
+	for i := range s.shards {
+		sh := &s.shards[i]
+		if held&sh.alone() == 0 && !sh.TryLock() {
+			continue
+		}
+		if c.urgent() {
+			sh.cache.EvictUsedBefore(nowMs, s.log.Written())
+		}
+		for more := true; more; {
+			more = sh.cache.Trim(nowMs, s.log.Written())
+		}
+		s.unlock(sh.alone() &^ held)
+	}
+	s.pool.Trim()
+}
+
+// ExpectMemory has the cache give way to memory that is about to be taken. By
+// itself it is for what is never refused, such as that of a new connection.
+func (s *Store) ExpectMemory(bytes int64) {
+	if s.ask(bytes) {
+		s.makeWay(claim{reservedBytes: bytes, large: !s.modest(bytes)})
+	}
+}
+
+// MakeRoom comes before a transaction takes memory out of proportion to its request,
+// and fails with ErrFull if that would pass the limit. It may evict any value, so no
+// string may be borrowed and no change to a collection unsaved.
+func (tx *Tx) MakeRoom(bytes int) error {
+	s, wanted := tx.store, int64(bytes)
+	s.promisedBytes.Add(wanted - tx.promisedBytes) // The last promise has been taken up.
+	tx.promisedBytes, tx.takenBytes = wanted, tx.takenBytes+wanted
+	if !s.ask(wanted) {
+		return nil
+	}
+	if modest := s.modest(tx.takenBytes); s.couldHold(wanted) && (s.makeWay(claim{large: !modest, tx: tx}) || modest) {
+		return nil
+	}
+	return s.limits.Load().refusal()
+}
+
+// endPromise reports whether the transaction has taken so much that the log should
+// be written at once, since what it has changed cannot be evicted until then.
+func (tx *Tx) endPromise() (flush bool) {
+	tx.store.promisedBytes.Add(-tx.promisedBytes)
+	flush = tx.wrote && tx.takenBytes >= 1<<measureShift
+	tx.promisedBytes, tx.takenBytes = 0, 0
+	return flush
+}
+
+// couldHold is false for what would not fit even with nothing cached.
+func (s *Store) couldHold(bytes int64) bool {
+	limit := s.limits.Load().MaxMemoryBytes
+	return limit == 0 || s.modest(bytes) || bytes <= limit-s.entries.UsedBytes()-s.chainBytes.Load()
+}
+
+// MakeRoomToLoad is MakeRoom for the cold ones among keys that were not declared.
+func (tx *Tx) MakeRoomToLoad(keys []Key) error {
+	var cold []slot
+	for i := range keys {
+		if k := &keys[i]; k.Load && tx.store.shardOf(k.hash).hasColdKeys() {
+			if at := tx.find(k); at.entry != nil && !cache.Holds(at.entry) {
+				cold = append(cold, at)
+			}
+		}
+	}
+	if len(cold) == 0 {
+		return nil
+	}
+	return tx.MakeRoom(int(distinctBytes(cold)))
+}
+
+// ShrinkCache makes the cache give way to memory that has been taken during the
+// transaction, which holds all keys and so keeps the janitor out. Call it now and
+// then in a long one, while no value is borrowed.
+func (tx *Tx) ShrinkCache() {
+	tx.needAllKeys()
+	s := tx.store
+	limits := s.limits.Load()
+	if used, _ := s.memoryBytes(); limits.MaxMemoryBytes == 0 || used <= limits.usableBytes() {
+		return
+	}
+	s.memoryMu.Lock()
+	defer s.memoryMu.Unlock()
+	s.shrinkCacheLocked(limits, claim{tx: tx})
+}
+
+// awaitRoom is for reads and blob writes, which hold no lock: those that do not fit
+// together take turns. Unless it fails, the caller takes peakBytes off promisedBytes
+// when it is done. One that is alone goes ahead if just its values fit.
+func (s *Store) awaitRoom(valueBytes, peakBytes int64) error {
+	if !s.ask(peakBytes) {
+		s.promisedBytes.Add(peakBytes)
+		return nil
+	}
+	s.roomQueue.Lock()
+	defer s.roomQueue.Unlock()
+	modest := s.modest(valueBytes)
+	for busyAt := time.Now(); ; time.Sleep(roomPoll) {
+		alone := s.promisedBytes.Add(peakBytes) == peakBytes
+		if !alone {
+			busyAt = time.Now()
+		}
+		last := alone && (modest || s.opts.Manual || time.Since(busyAt) > roomPatience)
+		if s.makeWay(claim{large: !modest, patient: !alone}) || last && modest {
+			return nil
+		}
+		if used, _ := s.memoryBytes(); last && used+valueBytes <= s.limits.Load().MaxMemoryBytes {
+			return nil
+		}
+		if s.promisedBytes.Add(-peakBytes); last || s.closed.Load() {
+			return s.limits.Load().refusal()
+		}
+	}
+}
