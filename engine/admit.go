@@ -210,9 +210,7 @@ func (s *Session) prepareToWrite(plan *Plan) error {
 		if err := s.stage(plan.Values); err != nil {
 			return err
 		}
-		for _, value := range s.staging.sources {
-			loggedBytes -= int64(len(value))
-		}
+		loggedBytes -= int64(s.staging.bytes())
 	}
 	return store.roomToLog(loggedBytes)
 }
@@ -233,11 +231,14 @@ func (s *Store) roomToLog(bytes int64) error {
 }
 
 // Admit is the check that Begin makes of a plan's Writes and Grows, for a script
-// that is about to write. Once the transaction has written it is never refused
-// for lack of room, since it could not be undone.
+// that is about to write. Once the transaction has written, which cannot be undone,
+// it is refused only if its own writes do not fit in memory.
 func (tx *Tx) Admit(access Access) error {
 	if tx.wrote && tx.store.log.BufferedBytes() > maxGroupBytes {
 		return ErrTooLarge
+	}
+	if tx.wrote && access&Grows != 0 {
+		return tx.makeRoomToGoOn()
 	}
 	if tx.wrote || access&(Writes|Grows) == 0 || tx.store.obstacle(access&Grows != 0) == nil {
 		return nil

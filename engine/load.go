@@ -283,8 +283,11 @@ func (tx *Tx) loadQuickly(at *slot) bool {
 // loadHoldingLocks serves a key that Begin did not bring into the cache.
 func (tx *Tx) loadHoldingLocks(at *slot) error {
 	l := tx.session.finishedLoad(at)
-	if l == nil && !tx.store.couldHold(at.valueBytes()) {
-		return tx.store.limits.Load().refusal()
+	if l == nil {
+		// Values may be borrowed here, so nothing goes from the transaction's own shards.
+		if err := tx.claim(at.valueBytes(), claim{}); err != nil {
+			return err
+		}
 	}
 	if l == nil && !tx.loadQuickly(at) {
 		l = tx.store.read([]*load{{recipe: at.recipe()}})[0]

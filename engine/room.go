@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"kvsidecar/engine/internal/cache"
+	"kvsidecar/engine/internal/index"
+	"kvsidecar/engine/internal/offheap"
 )
 
 // A short request can take much memory, and clients can take it faster than the
@@ -30,6 +32,14 @@ type way struct {
 	scarce atomic.Bool
 	// roomQueue is held by the one that waits for room, so smaller ones cannot starve it.
 	roomQueue sync.Mutex
+}
+
+// promise is one transaction's part in that.
+type promise struct {
+	// promisedBytes is for its last claim, and takenBytes is the sum of all.
+	promisedBytes, takenBytes int64
+	accountedBytes            int // Of the log's buffer.
+	refused                   bool
 }
 
 // ask counts a request, and reports whether it has to make way for itself.
@@ -117,17 +127,44 @@ func (s *Store) ExpectMemory(bytes int64) {
 // MakeRoom comes before a transaction takes memory out of proportion to its request,
 // and fails with ErrFull if that would pass the limit. It may evict any value, so no
 // string may be borrowed and no change to a collection unsaved.
-func (tx *Tx) MakeRoom(bytes int) error {
-	s, wanted := tx.store, int64(bytes)
-	s.promisedBytes.Add(wanted - tx.promisedBytes) // The last promise has been taken up.
-	tx.promisedBytes, tx.takenBytes = wanted, tx.takenBytes+wanted
-	if !s.ask(wanted) {
+func (tx *Tx) MakeRoom(bytes int) error { return tx.claim(int64(bytes), claim{tx: tx}) }
+
+func (tx *Tx) claim(bytes int64, c claim) error {
+	s, promised := tx.store, bytes
+	if tx.wrote {
+		promised += int64(s.log.BufferedBytes()) / 4 * 5 // The buffer is copied when it grows.
+	}
+	s.promisedBytes.Add(promised - tx.promisedBytes) // The last promise has been taken up.
+	tx.promisedBytes, tx.takenBytes = promised, tx.takenBytes+bytes
+	// Looking again for each of many commands would take a collection for each.
+	if !tx.refused && s.ask(bytes) {
+		c.large = !s.modest(tx.takenBytes)
+		tx.refused = !s.couldHold(bytes) || !s.makeWay(c) && c.large
+	}
+	if tx.refused {
+		return s.limits.Load().refusal()
+	}
+	return nil
+}
+
+// makeRoomToWrite is for the copies of a large request: in its value, its journal
+// and the log. Each key may also take an entry and two effects.
+func (tx *Tx) makeRoomToWrite(plan *Plan) error {
+	bytes, keyBytes := max(plan.Bytes-tx.session.staging.bytes(), 0), index.EntryBytes(0)
+	if tx.observers != nil {
+		keyBytes += 4 * offheap.SizeOf[Effect]()
+	}
+	return tx.MakeRoom(3*bytes + len(plan.Keys)*keyBytes)
+}
+
+// makeRoomToGoOn accounts for what a script has written since it last did.
+func (tx *Tx) makeRoomToGoOn() error {
+	fresh := tx.store.log.BufferedBytes() - tx.accountedBytes
+	if fresh < 1<<measureShift && !tx.refused {
 		return nil
 	}
-	if modest := s.modest(tx.takenBytes); s.couldHold(wanted) && (s.makeWay(claim{large: !modest, tx: tx}) || modest) {
-		return nil
-	}
-	return s.limits.Load().refusal()
+	tx.accountedBytes += fresh
+	return tx.MakeRoom(fresh)
 }
 
 // endPromise reports whether the transaction has taken so much that the log should
@@ -135,7 +172,7 @@ func (tx *Tx) MakeRoom(bytes int) error {
 func (tx *Tx) endPromise() (flush bool) {
 	tx.store.promisedBytes.Add(-tx.promisedBytes)
 	flush = tx.wrote && tx.takenBytes >= 1<<measureShift
-	tx.promisedBytes, tx.takenBytes = 0, 0
+	tx.promise = promise{}
 	return flush
 }
 

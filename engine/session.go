@@ -153,6 +153,12 @@ func (s *Session) begin(plan *Plan) (*Tx, error) {
 		return nil, err
 	}
 	tx.reading = plan.Access&(Writes|Grows) == 0
+	if plan.Bytes > keptScratchBytes && plan.Access&Grows != 0 {
+		if err := tx.makeRoomToWrite(plan); err != nil {
+			tx.End()
+			return nil, err
+		}
+	}
 	for i := range plan.Keys {
 		// With every key of the shard cached there is nothing to look for.
 		if k := &plan.Keys[i]; k.Load && store.shardOf(k.hash).hasColdKeys() {

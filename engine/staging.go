@@ -26,6 +26,13 @@ type staged struct {
 	blob *blob.Blob
 }
 
+func (st *staging) bytes() (total int) {
+	for i := 0; st != nil && i < len(st.sources); i++ {
+		total += len(st.sources[i])
+	}
+	return total
+}
+
 func sameSlice(a, b []byte) bool { return len(a) == len(b) && &a[0] == &b[0] }
 
 // stage returns ErrWait until the blobs for values are written.
@@ -47,10 +54,7 @@ func (s *Session) stage(values [][]byte) error {
 	s.unstage()
 	st, wake := &staging{sources: large}, s.wake
 	s.staging = st
-	var bytes int64
-	for _, value := range large {
-		bytes += int64(len(value))
-	}
+	bytes := int64(st.bytes())
 	store.stagingBytes.Add(bytes)
 	s.start(func() {
 		st.write(store, bytes)

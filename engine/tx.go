@@ -22,9 +22,7 @@ type Tx struct {
 	ordered, wrote, overran bool
 	reading                 bool
 	observers               *observerList
-
-	// promisedBytes is the last request of MakeRoom, and takenBytes the sum of all.
-	promisedBytes, takenBytes int64
+	promise
 }
 
 // enter locks shards and starts the clock. With a nil alarm it waits for any script.
@@ -71,7 +69,7 @@ func (tx *Tx) End() {
 		tx.publish()
 	}
 	flush := tx.ordered && store.log.Commit()
-	if tx.takenBytes != 0 && tx.endPromise() {
+	if tx.takenBytes|tx.promisedBytes != 0 && tx.endPromise() {
 		flush = true
 	}
 	if tx.overran {

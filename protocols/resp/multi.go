@@ -151,11 +151,14 @@ func cmdExec(c *call) error {
 	cmd, args := c.cmd, c.args
 	c.origin = fromExec
 	c.out.Array(len(m.commands))
-	firstArg, firstKey := 0, 0
+	firstArg, firstKey, start := 0, 0, c.out.Mark()
 	for _, q := range m.commands {
 		c.cmd, c.args, c.keys, c.requestBytes = q.cmd, m.args[firstArg:q.endArg], m.keys[firstKey:q.endKey], q.requestBytes
 		firstArg, firstKey = q.endArg, q.endKey
-		_ = c.invoke()        // The reply carries any error, and the block goes on.
+		_ = c.invoke() // The reply carries any error, and the block goes on.
+		if size := len(c.out.Buf); !c.out.Affords(size + size/4) {
+			c.out.Rewind(start)
+		}
 		c.tx.AdmitObservers() // It may have turned tracking or notifications on.
 	}
 	c.cmd, c.args, c.keys, c.origin = cmd, args, nil, fromClient
