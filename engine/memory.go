@@ -55,6 +55,12 @@ func (s *Store) memoryBytes() (used, evictable int64) {
 	return s.entries.UsedBytes() + s.pool.UsedBytes() + heap, s.pool.UsedBytes() + objects - outsize
 }
 
+func (s *Store) limitProcess(limits *Limits) {
+	if limits.MaxMemoryBytes != 0 {
+		s.opts.LimitProcess(limits.MaxMemoryBytes - s.entries.UsedBytes() - s.pool.UsedBytes())
+	}
+}
+
 // unexplainedBytes is the part of the Go heap that may be garbage.
 func (s *Store) unexplainedBytes() int64 {
 	objects, _ := s.pool.HeapBytes()
@@ -88,7 +94,7 @@ func (s *Store) fitCacheLocked(limits *Limits, comingBytes int64) (fits bool) {
 		s.pool.SetCapacity(limits.CacheBytes)
 		return true
 	}
-	s.opts.LimitProcess(limits.MaxMemoryBytes - s.entries.UsedBytes() - s.pool.UsedBytes())
+	s.limitProcess(limits)
 	used, evictable := s.memoryBytes()
 	_, outsize := s.pool.HeapBytes()
 	fixedBytes := used - evictable - outsize

@@ -167,5 +167,6 @@ func (r *replay) rebind() {
 func (r *replay) segmentDone(doneBytes, totalBytes int64) {
 	r.rebind()
 	r.store.buryAll()
+	r.store.limitProcess(&r.store.opts.Limits)
 	r.store.opts.Progress(doneBytes, totalBytes)
 }

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"kvsidecar/engine/internal/blob"
@@ -12,9 +13,10 @@ import (
 // replayLane applies the records of some shards, on a CPU of its own. It decodes
 // every footer itself, which costs less than being sent its share from another CPU.
 //
-// A base takes effect at once, if it is the newest so far. Changes wait until all
-// bases are known. Meanwhile a key that is deleted, or has only changes, has an
-// entry of TypeNone.
+// A base takes effect at once, if it is the newest so far, but a key's changes must
+// go in order. Survivors come first and in no order, so their changes wait, and are
+// merged with what clients wrote, which is in order. Meanwhile a key that is deleted,
+// or has only changes, has an entry of TypeNone.
 type replayLane struct {
 	*replay
 	number uint64
@@ -24,7 +26,10 @@ type replayLane struct {
 	// evicted are the revisions of keys whose eviction the manifest lacks.
 	evicted []Seq
 
-	changes []pendingChange
+	// waiting is split by hash, so that no list is costly to grow. It is sorted
+	// once the survivors are over.
+	waiting [64][]pendingChange
+	sorted  bool
 	vacant  []pendingKey
 	_       [64]byte // Lanes share no cache line.
 }
@@ -87,6 +92,10 @@ func (l *replayLane) apply(e *footerEntry) {
 	pending := func() pendingKey {
 		return pendingKey{at.space, s.entries.Ref(at.entry), uint8(at.shard.number), record.Kind}
 	}
+	waiting, survivor := &l.waiting[e.hash>>32%uint64(len(l.waiting))], e.place.Segment.Survivors()
+	if !survivor && len(*waiting) > 0 {
+		l.catchUp(waiting, record.Seq)
+	}
 	switch record.Kind {
 	case segment.Put:
 		if at.entry == nil {
@@ -114,22 +123,47 @@ func (l *replayLane) apply(e *footerEntry) {
 			at.entry.SetVersion(uint8(TypeNone), 1)
 			l.vacant = append(l.vacant, pending())
 		}
-		l.changes = append(l.changes, pendingChange{pending(), record.Seq, record.DeadlineMs, record.VanishMs, e.place})
+		change := pendingChange{pending(), record.Seq, record.DeadlineMs, record.VanishMs, e.place}
+		if survivor {
+			*waiting = append(*waiting, change)
+		} else {
+			l.applyChange(&change)
+		}
 	}
 }
 
-// finish applies the changes, and removes the keys that have no value.
+// catchUp applies the changes in a list that come before seq.
+func (l *replayLane) catchUp(waiting *[]pendingChange, seq Seq) {
+	if !l.sorted {
+		for _, changes := range l.waiting {
+			slices.SortFunc(changes, func(a, b pendingChange) int { return cmp.Compare(a.seq, b.seq) })
+		}
+		l.sorted = true
+	}
+	changes := *waiting
+	for ; len(changes) > 0 && changes[0].seq < seq; changes = changes[1:] {
+		l.applyChange(&changes[0])
+	}
+	if *waiting = changes; len(changes) == 0 {
+		*waiting = nil
+	}
+}
+
+func (l *replayLane) applyChange(c *pendingChange) {
+	s := l.store
+	at := slot{shard: &s.shards[c.shard], space: c.space, entry: s.entries.Entry(c.entry)}
+	if c.space.dropped || at.typ() == TypeNone || c.seq <= at.entry.Revision() {
+		at.shard.deaths = append(at.shard.deaths, c.place)
+		return
+	}
+	s.apply(&at, &segment.Record{Kind: c.kind, Seq: c.seq, DeadlineMs: c.deadlineMs, VanishMs: c.vanishMs}, c.place, nil)
+}
+
+// finish applies the last changes, and removes the keys that have no value.
 func (l *replayLane) finish() {
 	s := l.store
-	slices.SortFunc(l.changes, func(a, b pendingChange) int { return cmp.Compare(a.seq, b.seq) })
-	for i := range l.changes {
-		c := &l.changes[i]
-		at := slot{shard: &s.shards[c.shard], space: c.space, entry: s.entries.Entry(c.entry)}
-		if c.space.dropped || at.typ() == TypeNone || c.seq <= at.entry.Revision() {
-			at.shard.deaths = append(at.shard.deaths, c.place)
-			continue
-		}
-		s.apply(&at, &segment.Record{Kind: c.kind, Seq: c.seq, DeadlineMs: c.deadlineMs, VanishMs: c.vanishMs}, c.place, nil)
+	for i := range l.waiting {
+		l.catchUp(&l.waiting[i], math.MaxUint64)
 	}
 
 	// A key that was deleted more than once is listed more than once.

@@ -25,6 +25,8 @@ import (
 // memoryCap stands for a cgroup's limit, of which the server takes 90% by default.
 const memoryCap = 256 << 20
 
+var cappedFlags = []string{"--threads", "2", "--max-memory-bytes", fmt.Sprint(memoryCap / 10 * 9)}
+
 // A cappedServer has a cache that has grown as far as the cap lets it, and a
 // client with which to make trouble.
 type cappedServer struct {
@@ -35,7 +37,7 @@ type cappedServer struct {
 
 func startCapped(t *testing.T) *cappedServer {
 	s := &cappedServer{Server: servertest.New(t), t: t}
-	s.Start("--threads", "2", "--max-memory-bytes", fmt.Sprint(memoryCap/10*9))
+	s.Start(cappedFlags...)
 	s.client = s.Client(redis.Options{PoolSize: 1})
 	pipeline, value := s.client.Pipeline(), make([]byte, 15<<10)
 	for i := range memoryCap / len(value) * 3 / 4 {

@@ -161,3 +161,28 @@ func TestLimitsOfWhatConnectionsAndScriptsKeep(t *testing.T) {
 		})
 	})
 }
+
+func TestLimitsOfWhatOneTransactionWrites(t *testing.T) {
+	s, ctx := startCapped(t), t.Context()
+	s.beside(func() {
+		value := strings.Repeat("x", 6<<20)
+		s.requireRefusal(s.inBlock(func(n int) []any { return []any{"RPUSH", n, value} }))
+		s.requireRefusal(s.client.Eval(ctx, "for n = 1, 1e5 do redis.call('SET', n, ARGV[1]) end", nil, value[:10_000]).Err())
+		must(t, s.client.RPush(ctx, "list", value, value).Err())
+	})
+}
+
+func TestLimitsOfAStartWithMillionsOfChanges(t *testing.T) {
+	const hashes, fields = 50_000, 50
+	s, ctx := startCapped(t), t.Context()
+	for field := range fields {
+		must(t, s.client.Eval(ctx, "for n = 1, ARGV[1] do redis.call('HSET', n, ARGV[2], ARGV[3]) end return 1", nil, hashes, field, "a value of some size").Err())
+	}
+	s.Stop()
+	s.Start(cappedFlags...)
+	s.beside(func() {
+		if got, err := s.Client(redis.Options{}).HLen(ctx, "1").Result(); got != fields {
+			t.Errorf("a hash has %d fields: %v", got, err)
+		}
+	})
+}
