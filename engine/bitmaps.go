@@ -100,13 +100,13 @@ func (tx *Tx) patchAndGet(k Key, offset int, data []byte) ([]byte, error) {
 // BitOp stores the combination of the loaded sources at to, or deletes it if
 // they are all empty, and returns its length.
 func (tx *Tx) BitOp(op bitmap.Operator, to Key, sources []Key) (int, error) {
-	var longest int64
+	var longest, total int64
 	for _, k := range sources {
 		bytes, _ := tx.Usage(k)
-		longest = max(longest, bytes)
+		longest, total = max(longest, bytes), total+bytes
 	}
-	// The result, and its copy in the cache.
-	if err := tx.MakeRoom(2 * int(longest)); err != nil {
+	// The result, its copy in the cache, and the sources if this evicts them.
+	if err := tx.MakeRoom(int(2*longest + total)); err != nil {
 		return 0, err
 	}
 	var result []byte

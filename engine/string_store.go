@@ -157,6 +157,9 @@ func (tx *Tx) Patch(k Key, offset int, data []byte, event Event) (int, error) {
 	}
 	was, length := at.typ(), max(len(value), offset+len(data))
 	if length > max(cap(value), cache.MaxInlineBytes) {
+		if len(value) > cache.MaxInlineBytes {
+			at.shard.cache.Resize(at.entry, cap(value)+cap(meta)) // Says that it is being worked on.
+		}
 		if err := tx.MakeRoom(max(length, len(value)/4*5)); err != nil {
 			return 0, err
 		}

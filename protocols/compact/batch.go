@@ -14,6 +14,8 @@ const (
 	// A batch that has grown past these is not reused.
 	keptKeys      = 4096
 	keptBodyBytes = 1 << 20
+	// bodyBytes is the least by which the room for copies grows.
+	bodyBytes = 64 << 10
 	// These bound the namespace names that are remembered.
 	keptNames     = 1024
 	keptNameBytes = 256
@@ -110,10 +112,13 @@ func (b *batch) planFor(r *request, blobBytes int) *engine.Plan {
 	return &b.plan
 }
 
-// keep copies value to an offset of b.body.
-func (b *batch) keep(value []byte, offset int) []byte {
-	b.body = append(b.body[:offset], value...)
-	return b.body[offset:]
+// keep returns a copy of value that lasts until b.body is emptied.
+func (b *batch) keep(value []byte) []byte {
+	if len(value) > cap(b.body)-len(b.body) { // Growing would copy what earlier slices keep alive.
+		b.body = make([]byte, 0, max(len(value), bodyBytes))
+	}
+	b.body = append(b.body, value...)
+	return b.body[len(b.body)-len(value):]
 }
 
 func (b *batch) entriesOf(r *request) []entry { return b.entries[r.first : r.first+r.count] }

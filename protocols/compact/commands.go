@@ -123,7 +123,7 @@ func (c *command) getMany(keys []engine.Key) error {
 		}
 		c.number(len(value))
 		if c.letter == 'y' {
-			value = c.batch.keep(value, totalBytes) // The touch may free it.
+			value = c.batch.keep(value) // The touch may free it.
 			c.touch(*k)
 		}
 		values, totalBytes = append(values, value), totalBytes+len(value)

@@ -65,6 +65,7 @@ func (h *handler) run(b *batch, r *request) bool {
 	applied := false
 	if err == nil {
 		c := &b.command
+		b.body = b.body[:0]
 		c.request, c.tx, c.out, c.tagged, c.reply.tag = r, tx, h.conn.Out, h.mode.tagged, r.tag
 		if err = c.execute(); err == nil {
 			h.conn.Out = c.out

@@ -156,8 +156,8 @@ func cmdExec(c *call) error {
 		c.cmd, c.args, c.keys, c.requestBytes = q.cmd, m.args[firstArg:q.endArg], m.keys[firstKey:q.endKey], q.requestBytes
 		firstArg, firstKey = q.endArg, q.endKey
 		_ = c.invoke() // The reply carries any error, and the block goes on.
-		if size := len(c.out.Buf); !c.out.Affords(size + size/4) {
-			c.out.Rewind(start)
+		if c.out.Overflowed {
+			c.out.Rewind(start) // An error will take the place of all this.
 		}
 		c.tx.AdmitObservers() // It may have turned tracking or notifications on.
 	}

@@ -15,10 +15,10 @@ import (
 type Writer struct {
 	Buf   []byte
 	RESP3 bool
-	// Budget, if set, is asked before a string makes Buf grow large, since a
+	// Budget, if set, is asked before a string or an integer makes Buf grow large, since a
 	// short request can name one large value many times.
 	Budget Budget
-	// Overflowed says that the budget refused, so Buf lacks a string.
+	// Overflowed says that the budget refused, so Buf lacks one.
 	Overflowed bool
 }
 
@@ -58,7 +58,11 @@ func (w *Writer) Error(text string) { w.Buf = redcon.AppendError(w.Buf, text) }
 func (w *Writer) Int(n int) { w.Int64(int64(n)) }
 
 // Int64 writes an integer.
-func (w *Writer) Int64(n int64) { w.Buf = redcon.AppendInt(w.Buf, n) }
+func (w *Writer) Int64(n int64) {
+	if size := len(":-9223372036854775808\r\n"); size <= cap(w.Buf)-len(w.Buf) || w.grow(size) {
+		w.Buf = redcon.AppendInt(w.Buf, n)
+	}
+}
 
 // Flag writes the integer 1 or 0, in both versions.
 func (w *Writer) Flag(set bool) {
