@@ -74,7 +74,9 @@ func (s *Store) makeWay(c claim) (fits bool) {
 	if !within(limits.usableBytes()) {
 		defer s.rouse()
 	}
-	if within((limits.usableBytes() + limits.MaxMemoryBytes) / 2) {
+	// The rest of the limit is for small claims, and for what the process cannot measure.
+	highBytes := (limits.usableBytes() + limits.MaxMemoryBytes) / 2
+	if within(highBytes) {
 		s.scarce.Store(false)
 		return true
 	}
@@ -83,10 +85,11 @@ func (s *Store) makeWay(c claim) (fits bool) {
 	s.scarce.Store(true)
 	s.collectLocked(limits, c.reservedBytes)
 	s.shrinkCacheLocked(limits, c)
-	if s.collectLocked(limits, c.reservedBytes); c.urgent() && !within(limits.MaxMemoryBytes) {
+	if s.collectLocked(limits, c.reservedBytes); c.urgent() && !within(highBytes) {
+		s.shrinkCacheLocked(limits, c) // A shard may have been busy.
 		s.collectAllLocked(c.reservedBytes)
 	}
-	fits = within(limits.MaxMemoryBytes)
+	fits = within(highBytes) || !c.large && within(limits.MaxMemoryBytes)
 	s.scarce.Store(!fits)
 	return fits
 }
@@ -98,7 +101,7 @@ func (s *Store) shrinkCacheLocked(limits *Limits, c claim) {
 	var held shardSet
 	nowMs := s.opts.Clock().UnixMilli()
 	if c.tx != nil {
-		held, nowMs = c.tx.shards, c.tx.nowMs
+		held, nowMs = s.withLent(c.tx.shards), c.tx.nowMs
 	}
 	for i := range s.shards {
 		sh := &s.shards[i]

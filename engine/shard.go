@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"sync/atomic"
+
 	"github.com/tidwall/btree"
 
 	"kvsidecar/engine/collection"
@@ -40,6 +42,9 @@ type shard struct {
 	clientBytes, liveBytes          int64
 	chainBytes                      int64 // The memory of the chains of changes.
 
+	// lent are the shards of transactions that wait for this one.
+	lent atomic.Uint64
+
 	// scratch serves the transaction whose first shard this is.
 	scratch scratch
 	_       [64]byte
@@ -49,6 +54,25 @@ func (sh *shard) init(number int, pool *cache.Pool) {
 	sh.number = number
 	sh.Init()
 	sh.cache.Init(pool)
+}
+
+// await locks a shard for a transaction that holds others already. It cannot touch
+// those meanwhile, so the present holder of this one may evict from them.
+func (sh *shard) await(held shardSet, alarm *latch.Alarm) bool {
+	sh.lent.Or(uint64(held))
+	defer sh.lent.And(^uint64(held))
+	return sh.LockUnless(alarm)
+}
+
+// withLent adds the shards that stay still for as long as held ones do.
+func (s *Store) withLent(held shardSet) shardSet {
+	// Locks are taken in order, so a shard is lent only lower ones.
+	for i := len(s.shards) - 1; i > 0; i-- {
+		if sh := &s.shards[i]; held&sh.alone() != 0 {
+			held |= shardSet(sh.lent.Load())
+		}
+	}
+	return held
 }
 
 // keptScratchBytes is the largest buffer that outlives its transaction.

@@ -29,7 +29,7 @@ type Tx struct {
 func (s *Session) enter(shards shardSet, alarm *latch.Alarm) (*Tx, error) {
 	store, tx := s.store, &s.tx
 	for rest := shards; rest != 0; rest &= rest - 1 {
-		if !store.shards[bits.TrailingZeros64(uint64(rest))].LockUnless(alarm) {
+		if sh := &store.shards[bits.TrailingZeros64(uint64(rest))]; !sh.TryLock() && !sh.await(shards&^rest, alarm) {
 			store.unlock(shards &^ rest)
 			s.clockUses = 0
 			return nil, ErrBusy

@@ -44,8 +44,8 @@ func ProcessBytes() int64 {
 // never rest. An operator's own GOMEMLIMIT is left in force.
 func Limit(bytes int64) {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		values := read("/gc/heap/live:bytes")
-		debug.SetMemoryLimit(max(bytes, values[0]+values[0]/4+2*minHeadroomBytes))
+		liveBytes := read("/gc/heap/live:bytes")[0]
+		debug.SetMemoryLimit(max(bytes, liveBytes+liveBytes/8+2*minHeadroomBytes))
 	}
 }
 
