@@ -66,6 +66,9 @@ func (c claim) urgent() bool { return c.large && !c.patient }
 // makeWay reports whether all that is about to be taken fits the limit.
 func (s *Store) makeWay(c claim) (fits bool) {
 	limits := s.limits.Load()
+	if c.large {
+		defer s.pool.Trim() // Pages that others have freed count as gone, and must be.
+	}
 	within := func(limitBytes int64) bool {
 		used, evictable := s.memoryBytes()
 		used += c.reservedBytes + s.promisedBytes.Load()

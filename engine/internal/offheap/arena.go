@@ -38,7 +38,7 @@ type Arena struct {
 	memory    []byte // The part of mapping that is aligned to a chunk.
 	pageBytes int
 
-	mu         sync.Mutex
+	trimMu, mu sync.Mutex
 	free       []uint64 // A bit per page below the high-water mark.
 	lowestFree int      // No word of free before this one has a bit set.
 	pages      int
@@ -135,8 +135,11 @@ func (a *Arena) markFree(page int) *chunk {
 	return c
 }
 
-// Trim returns free pages to the kernel, once there are enough to matter.
+// Trim returns free pages to the kernel, once there are enough to matter. It waits
+// for a Trim that is under way.
 func (a *Arena) Trim() {
+	a.trimMu.Lock()
+	defer a.trimMu.Unlock()
 	a.mu.Lock()
 	chunks := len(a.chunks)
 	due := a.idleBytes > keptFreeBytes
