@@ -62,7 +62,7 @@ func FuzzValue(f *testing.F) {
 }
 
 func loadFrom(typ Type, bodies ...[]byte) (object, error) {
-	return new(Store).assemble(&recipe{typ: typ, places: make([]segment.Place, len(bodies))}, func(i int, r *segment.Record) error {
+	return new(Store).assemble(&recipe{typ: typ, places: make([]segment.Place, len(bodies)), sparseBytes: maxStringBytes}, func(i int, r *segment.Record) error {
 		*r = segment.Record{Kind: min(segment.Put+segment.Kind(i), segment.Change), Type: uint8(typ), Body: bodies[i]}
 		return nil
 	})

@@ -155,9 +155,9 @@ func (s *Session) fetch(loads []*load) {
 func (s *Store) readInTurn(loads []*load) []*load {
 	var valueBytes, peakBytes int64
 	for _, l := range loads {
-		recordBytes, blobBytes := l.recipe.bytes()
+		recordBytes, otherBytes := l.recipe.bytes()
 		// Records are held while their value is built, which may be twice their size.
-		valueBytes, peakBytes = valueBytes+recordBytes+blobBytes, peakBytes+3*recordBytes+blobBytes
+		valueBytes, peakBytes = valueBytes+recordBytes+otherBytes, peakBytes+3*recordBytes+otherBytes
 	}
 	if err := s.awaitRoom(valueBytes, peakBytes); err != nil {
 		for _, l := range loads {
@@ -165,8 +165,16 @@ func (s *Store) readInTurn(loads []*load) []*load {
 		}
 		return loads
 	}
-	defer s.promisedBytes.Add(-peakBytes)
-	return s.read(loads)
+	var sparse []*load
+	for _, l := range s.read(loads) {
+		if errors.Is(l.err, errSparse) {
+			sparse = append(sparse, l)
+		}
+	}
+	if s.promisedBytes.Add(-peakBytes); len(sparse) > 0 {
+		s.readInTurn(sparse)
+	}
+	return loads
 }
 
 // Preload starts reading the cold keys of the commands that wait behind one that
@@ -221,7 +229,9 @@ func (s *Store) read(loads []*load) []*load {
 		next += len(l.recipe.places)
 		build := func() {
 			l.value, l.err = s.assemble(&l.recipe, func(i int, r *segment.Record) error { return batch.Record(first+i, r) })
-			l.recipe = recipe{}
+			if !errors.Is(l.err, errSparse) {
+				l.recipe = recipe{}
+			}
 		}
 		if l.recipe.blob != nil && !s.opts.Manual {
 			blobs.Go(build)
@@ -283,14 +293,18 @@ func (tx *Tx) loadQuickly(at *slot) bool {
 // loadHoldingLocks serves a key that Begin did not bring into the cache.
 func (tx *Tx) loadHoldingLocks(at *slot) error {
 	l := tx.session.finishedLoad(at)
+	// Values may be borrowed here, so claims take nothing from the transaction's own shards.
 	if l == nil {
-		// Values may be borrowed here, so nothing goes from the transaction's own shards.
 		if err := tx.claim(at.valueBytes(), claim{}); err != nil {
 			return err
 		}
 	}
 	if l == nil && !tx.loadQuickly(at) {
-		l = tx.store.read([]*load{{recipe: at.recipe()}})[0]
+		if l = tx.store.read([]*load{{recipe: at.recipe()}})[0]; errors.Is(l.err, errSparse) {
+			if l.err = tx.claim(int64(l.recipe.sparseBytes), claim{}); l.err == nil {
+				tx.store.read([]*load{l})
+			}
+		}
 	}
 	switch {
 	case l == nil:

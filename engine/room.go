@@ -89,7 +89,10 @@ func (s *Store) makeWay(c claim) (fits bool) {
 	s.collectLocked(limits, c.reservedBytes)
 	s.shrinkCacheLocked(limits, c)
 	if s.collectLocked(limits, c.reservedBytes); c.urgent() && !within(highBytes) {
-		s.shrinkCacheLocked(limits, c) // A shard may have been busy.
+		// Whoever holds a shard will soon let go of it, or wait for this transaction and lend it.
+		for began := time.Now(); !s.shrinkCacheLocked(limits, c) && c.tx != nil && time.Since(began) < roomPatience; {
+			time.Sleep(roomPoll)
+		}
 		s.collectAllLocked(c.reservedBytes)
 	}
 	fits = within(highBytes) || !c.large && within(limits.MaxMemoryBytes)
@@ -98,17 +101,20 @@ func (s *Store) makeWay(c claim) (fits bool) {
 }
 
 // shrinkCacheLocked evicts at once from the claim's own shards and from those that
-// are free. It waits for none, as the caller may be in a transaction.
-func (s *Store) shrinkCacheLocked(limits *Limits, c claim) {
+// are free. It waits for none, as the caller may be in a transaction, and reports
+// whether it has reached all.
+func (s *Store) shrinkCacheLocked(limits *Limits, c claim) (all bool) {
 	s.fitCacheLocked(limits, c.reservedBytes)
 	var held shardSet
 	nowMs := s.opts.Clock().UnixMilli()
 	if c.tx != nil {
 		held, nowMs = s.withLent(c.tx.shards), c.tx.nowMs
 	}
+	all = true
 	for i := range s.shards {
 		sh := &s.shards[i]
 		if held&sh.alone() == 0 && !sh.TryLock() {
+			all = false
 			continue
 		}
 		if c.urgent() {
@@ -120,6 +126,7 @@ func (s *Store) shrinkCacheLocked(limits *Limits, c claim) {
 		s.unlock(sh.alone() &^ held)
 	}
 	s.pool.Trim()
+	return all
 }
 
 // ExpectMemory has the cache give way to memory that is about to be taken. By

@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 
 	"kvsidecar/engine/collection"
@@ -89,14 +90,19 @@ func patched(value []byte, offset int, data []byte) []byte {
 // maxStringBytes is the highest that the limit on values can be set.
 const maxStringBytes = 512 << 20
 
-func (t *text) apply(patches []byte) error {
+// apply leaves out the patches that reach beyond limit, and returns how far they do.
+func (t *text) apply(patches []byte, limit int) (beyond int, _ error) {
 	r := varint.NewReader(patches)
 	for r.More() {
-		if offset, data := r.UpTo(maxStringBytes), r.Bytes(); r.OK() {
+		switch offset, data := r.UpTo(maxStringBytes), r.Bytes(); {
+		case !r.OK():
+		case offset+len(data) > limit:
+			beyond = max(beyond, offset+len(data))
+		default:
 			t.value = patched(t.value, offset, data)
 		}
 	}
-	return r.Err()
+	return beyond, r.Err()
 }
 
 // recipe is what it takes to read a value back.
@@ -106,7 +112,12 @@ type recipe struct {
 	// places has the base, then the changes.
 	places []segment.Place
 	blob   *segment.BlobRef
+	// sparseBytes is the length of a string that has turned out far longer than its records.
+	sparseBytes int
 }
+
+// errSparse asks for a value to be assembled again, once there is room for its sparseBytes.
+var errSparse = errors.New("the value is larger than its records")
 
 func (at *slot) recipe() recipe {
 	r := recipe{typ: at.typ(), key: string(at.key.Name), places: []segment.Place{at.shard.base(at.entry)}}
@@ -118,19 +129,22 @@ func (at *slot) recipe() recipe {
 	return r
 }
 
-func (r *recipe) bytes() (recordBytes, blobBytes int64) {
+// bytes is what is read from the log, and what the value takes beside that.
+func (r *recipe) bytes() (recordBytes, otherBytes int64) {
 	for _, place := range r.places {
 		recordBytes += int64(place.Bytes)
 	}
 	if r.blob != nil {
-		blobBytes = r.blob.Bytes
+		otherBytes = r.blob.Bytes
 	}
-	return recordBytes, blobBytes
+	return recordBytes, otherBytes + int64(r.sparseBytes)
 }
 
 // assemble builds a value from its records, which read gives one at a time.
 func (s *Store) assemble(from *recipe, read func(i int, r *segment.Record) error) (o object, err error) {
 	var r segment.Record
+	recordBytes, otherBytes := from.bytes()
+	limit, sparse := int(recordBytes+otherBytes)+cache.MaxInlineBytes, 0
 	for i, place := range from.places {
 		if err := read(i, &r); err != nil {
 			return object{}, err
@@ -145,7 +159,9 @@ func (s *Store) assemble(from *recipe, read func(i int, r *segment.Record) error
 			}
 			err = o.collection.Apply(r.Body)
 		case i > 0:
-			err = o.text.apply(r.Body)
+			var beyond int
+			beyond, err = o.text.apply(r.Body, limit)
+			sparse = max(sparse, beyond)
 		case from.blob == nil:
 			o.text = &text{append([]byte{}, r.Body...), cloneMeta(r.Meta)}
 		default:
@@ -157,6 +173,10 @@ func (s *Store) assemble(from *recipe, read func(i int, r *segment.Record) error
 		if err != nil {
 			return object{}, segment.Damage(place.Segment, place.Offset, fmt.Sprint(err))
 		}
+	}
+	if sparse > 0 {
+		from.sparseBytes = sparse
+		return object{}, errSparse
 	}
 	return o, nil
 }

@@ -44,6 +44,7 @@ func TestLimitsOfStringsThatGrowFromNothing(t *testing.T) {
 		}
 		s.requireRefusal(s.inBlock(func(n int) []any { return []any{"SETRANGE", 100 + n, 50_000_000, "x"} }))
 		s.requireRefusal(s.client.Eval(ctx, "for n = 200, 216 do redis.call('SETRANGE', n, 5e7, 'x') end", nil).Err())
+		s.requireRefusal(s.inBlock(func(n int) []any { return []any{"GETBIT", n % 8, 0} }))
 		must(t, s.client.BitOpNot(ctx, "inverse", "0").Err())
 	})
 }

@@ -104,3 +104,13 @@ func TestLargeValueIsRepliedInItsPlace(t *testing.T) {
 	c.Check(`EVAL "return #redis.call('GET', 'k')" 0`, ":1000000")
 	c.Check("GET k\r\nSETRANGE k 999999 x\r\nGET k", bulk, ":1000000", strings.TrimSuffix(bulk, "9")+"x")
 }
+
+func TestASparseStringLoadsWhole(t *testing.T) {
+	t.Parallel()
+	s := resptest.Start(t)
+	s.Dial().Check("SETRANGE k 100000 far\r\nSETRANGE k 0 near\r\nAPPEND k !", ":100003", ":100003", ":100004")
+	for _, read := range []string{"GET k", `EVAL "return redis.call('GET', 'k')" 0`} {
+		s.Restart()
+		s.Dial().Check(read, "$100004 near"+strings.Repeat("\x00", 99_996)+"far!")
+	}
+}
