@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -35,9 +36,9 @@ type cappedServer struct {
 	client *redis.Client
 }
 
-func startCapped(t *testing.T) *cappedServer {
+func startCapped(t *testing.T, flags ...string) *cappedServer {
 	s := &cappedServer{Server: servertest.New(t), t: t}
-	s.Start(cappedFlags...)
+	s.Start(slices.Concat(cappedFlags, flags)...)
 	s.client = s.Client(redis.Options{PoolSize: 1})
 	pipeline, value := s.client.Pipeline(), make([]byte, 15<<10)
 	for i := range memoryCap / len(value) * 3 / 4 {

@@ -3,12 +3,15 @@
 package main
 
 import (
+	"crypto/tls"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 
 	"kvsidecar/cmd/kvsidecar/servertest"
 )
@@ -125,5 +128,28 @@ func TestLimitsOfNesting(t *testing.T) {
 		if must(t, response.Body.Close()); response.StatusCode != http.StatusBadRequest {
 			t.Errorf("a deep batch got %s", response.Status)
 		}
+	})
+}
+
+func TestLimitsOfTLSClients(t *testing.T) {
+	certs, port := newCertificate(t, t.TempDir()), servertest.Port(t)
+	s := startCapped(t, "--tls-cert", certs.CertFile, "--tls-key", certs.KeyFile, "--tls-port", port)
+	address := "127.0.0.1:" + port
+	s.beside(func() {
+		var crowd errgroup.Group
+		for range 400 {
+			conn := tls.Client(dial(t, address), certs.ClientConfig())
+			crowd.Go(func() error {
+				if err := conn.Handshake(); err != nil {
+					return err
+				}
+				_, _ = io.WriteString(conn, "*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$60000000\r\n"+strings.Repeat("x", 1<<20)) // It may be shed.
+				return nil
+			})
+		}
+		must(t, crowd.Wait())
+		// Each of these stops near the end of the longest greeting that there can be.
+		record := "\x16\x03\x01\x3e\x80"
+		s.crowd(5000, address, []byte(record+"\x01\x00\xff\xff"+strings.Repeat("x", 16_000-4)+strings.Repeat(record+strings.Repeat("x", 16_000), 3)))
 	})
 }
