@@ -63,7 +63,7 @@ func exercise(t *testing.T, path string, opts Options) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	err = errors.Join(f.WriteAt([]byte("abc"), 0), f.Sync())
+	err = errors.Join(f.Allocate(4096), f.WriteAt([]byte("abc"), 0), f.Sync())
 	reads := []Read{{File: f, Buf: make([]byte, 3)}}
 	d.ReadBatch(reads)
 	if err := errors.Join(err, reads[0].Err, d.Remove("a"), d.Close()); err != nil || string(reads[0].Buf) != "abc" {
@@ -72,11 +72,21 @@ func exercise(t *testing.T, path string, opts Options) string {
 	return d.Backend()
 }
 
-// filterRing makes io_uring_setup end in action, as a container's profile does.
-func filterRing(t *testing.T, action uint32) {
+const anyRequest = -1
+
+// filterCall makes a system call end in action, as a container's profile or an old
+// kernel does. request is its second argument.
+func filterCall(t *testing.T, number uint32, request int, action uint32) {
+	const secondArgument = 24 // Its offset in what a filter is shown.
+	matches := unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ, K: uint32(request), Jf: 1}
+	if request == anyRequest {
+		matches.Jf = 0
+	}
 	filter := []unix.SockFilter{
 		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_IO_URING_SETUP, Jf: 1},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: number, Jf: 3},
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: secondArgument},
+		matches,
 		{Code: unix.BPF_RET, K: action},
 		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
 	}
@@ -95,7 +105,7 @@ func TestForbiddenRingFallsBack(t *testing.T) {
 	if !isChild {
 		return
 	}
-	filterRing(t, unix.SECCOMP_RET_ERRNO|uint32(unix.EPERM))
+	filterCall(t, unix.SYS_IO_URING_SETUP, anyRequest, unix.SECCOMP_RET_ERRNO|uint32(unix.EPERM))
 	var reasons []error
 	backend := exercise(t, path, Options{OnFallback: func(reason error) { reasons = append(reasons, reason) }})
 	if backend != BackendSyscalls || len(reasons) != 1 || !errors.Is(reasons[0], unix.EPERM) {
@@ -104,8 +114,33 @@ func TestForbiddenRingFallsBack(t *testing.T) {
 	if _, err := Open(path, Options{Backend: BackendUring}); err == nil || !strings.Contains(err.Error(), "--disk-io") {
 		t.Errorf("insisting on the ring: %v", err)
 	}
-	filterRing(t, unix.SECCOMP_RET_KILL_PROCESS)
+	filterCall(t, unix.SYS_IO_URING_SETUP, anyRequest, unix.SECCOMP_RET_KILL_PROCESS)
 	exercise(t, path, Options{Backend: BackendSyscalls})
+}
+
+func TestOlderKernelsGetSimplerPaths(t *testing.T) {
+	path, isChild := inChild(t)
+	if !isChild {
+		return
+	}
+	const registerProbe, registerMaxWorkers = 8, 19
+	best := exercise(t, path, Options{})
+	for _, lack := range []struct {
+		call    uint32
+		request int
+		errno   unix.Errno
+		backend string
+	}{
+		{unix.SYS_FALLOCATE, anyRequest, unix.ENOSYS, best},
+		{unix.SYS_IO_URING_REGISTER, registerMaxWorkers, unix.EINVAL, best},
+		{unix.SYS_IO_URING_REGISTER, registerProbe, unix.EINVAL, BackendSyscalls},
+		{unix.SYS_IO_URING_SETUP, anyRequest, unix.ENOSYS, BackendSyscalls},
+	} {
+		filterCall(t, lack.call, lack.request, unix.SECCOMP_RET_ERRNO|uint32(lack.errno))
+		if got := exercise(t, path, Options{}); got != lack.backend {
+			t.Errorf("with %+v the backend is %s", lack, got)
+		}
+	}
 }
 
 func TestUnprivilegedUserWithLittleLockedMemory(t *testing.T) {

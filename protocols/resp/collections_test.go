@@ -207,3 +207,11 @@ func TestAColdCollectionLoadsInOneBatchOfReads(t *testing.T) {
 		t.Errorf("loading took %d rounds of reads", rounds)
 	}
 }
+
+func TestAScoreKeepsEveryDigit(t *testing.T) {
+	t.Parallel()
+	s := resptest.Start(t)
+	s.Dial().Check("ZADD z 0.123123123 x", ":1")
+	s.Restart()
+	s.Dial().Check("ZSCORE z x", "$11 0.123123123")
+}
