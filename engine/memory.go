@@ -110,7 +110,7 @@ func (s *Store) checkMemory() {
 	var refusal error
 	// No write is refused for the sake of garbage, or of large values that could go.
 	fits := s.fitCacheLocked(limits, 0)
-	if _, outsize := s.pool.HeapBytes(); !fits && outsize > 0 {
+	if _, outsize := s.pool.HeapBytes(); !fits && outsize > 0 && !s.closed.Load() {
 		s.shrinkCacheLocked(limits, claim{})
 	}
 	if !fits {

@@ -19,10 +19,11 @@ const (
 	measureShift = 20
 	// One part in modestShare of the limit is never refused, so a full store stays usable.
 	modestShare = 32
-	// Work that does not fit looks again each roomPoll. Once nothing else is under
+	// Work that does not fit looks again each roomPoll. Once little else is under
 	// way, it gives the values that were just read roomPatience to be used and evicted.
 	roomPoll     = 5 * time.Millisecond
 	roomPatience = 250 * time.Millisecond
+	maxRoomWait  = 30 * time.Second
 )
 
 type way struct {
@@ -66,9 +67,6 @@ func (c claim) urgent() bool { return c.large && !c.patient }
 // makeWay reports whether all that is about to be taken fits the limit.
 func (s *Store) makeWay(c claim) (fits bool) {
 	limits := s.limits.Load()
-	if c.large {
-		defer s.pool.Trim() // Pages that others have freed count as gone, and must be.
-	}
 	within := func(limitBytes int64) bool {
 		used, evictable := s.memoryBytes()
 		used += c.reservedBytes + s.promisedBytes.Load()
@@ -79,13 +77,19 @@ func (s *Store) makeWay(c claim) (fits bool) {
 	}
 	// The rest of the limit is for small claims, and for what the process cannot measure.
 	highBytes := (limits.usableBytes() + limits.MaxMemoryBytes) / 2
-	if within(highBytes) {
+	if fits = within(highBytes); fits && !c.large {
 		s.scarce.Store(false)
 		return true
 	}
 	s.memoryMu.Lock()
 	defer s.memoryMu.Unlock()
-	s.scarce.Store(true)
+	if s.closed.Load() { // A read may outlive its client and the store.
+		return false
+	}
+	s.pool.Trim() // Pages that others have freed count as gone, and must be.
+	if s.scarce.Store(!fits); fits {
+		return true
+	}
 	s.collectLocked(limits, c.reservedBytes)
 	s.shrinkCacheLocked(limits, c)
 	if s.collectLocked(limits, c.reservedBytes); c.urgent() && !within(highBytes) {
@@ -237,8 +241,8 @@ func (s *Store) awaitRoom(valueBytes, peakBytes int64) error {
 	s.roomQueue.Lock()
 	defer s.roomQueue.Unlock()
 	modest := s.modest(valueBytes)
-	for busyAt := time.Now(); ; time.Sleep(roomPoll) {
-		alone := s.promisedBytes.Add(peakBytes) == peakBytes
+	for began, busyAt := time.Now(), time.Now(); ; time.Sleep(roomPoll) {
+		alone := s.modest(s.promisedBytes.Add(peakBytes) - peakBytes)
 		if !alone {
 			busyAt = time.Now()
 		}
@@ -249,7 +253,7 @@ func (s *Store) awaitRoom(valueBytes, peakBytes int64) error {
 		if used, _ := s.memoryBytes(); last && used+valueBytes <= s.limits.Load().MaxMemoryBytes {
 			return nil
 		}
-		if s.promisedBytes.Add(-peakBytes); last || s.closed.Load() {
+		if s.promisedBytes.Add(-peakBytes); last || s.closed.Load() || time.Since(began) > maxRoomWait {
 			return s.limits.Load().refusal()
 		}
 	}

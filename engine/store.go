@@ -105,7 +105,10 @@ func (s *Store) Close() error {
 	s.background.Wait()
 	s.tickMu.Lock()
 	defer s.tickMu.Unlock()
-	return errors.Join(s.log.Close(), s.free())
+	err := s.log.Close()
+	s.memoryMu.Lock()
+	defer s.memoryMu.Unlock()
+	return errors.Join(err, s.free())
 }
 
 func (s *Store) free() error {
