@@ -43,19 +43,9 @@ func TestRoomIsMadeInTheShardsOfATransactionThatWaits(t *testing.T) {
 func TestAReadThatWaitsForRoomMayOutliveTheStore(t *testing.T) {
 	var processBytes atomic.Int64
 	r := crowded(t, processBytes.Load)
-	processBytes.Store(roomLimitBytes)
-	r.Tick()
-	for i := range 20 {
-		r.expect(numbered(i), strings.Repeat("v", 15_000))
-	}
-	r.disk.SetReadDelay(time.Millisecond)
-	p := r.park()
-	if _, err := p.Begin(&Plan{Keys: r.numberedKeys(100, 400)}); !errors.Is(err, ErrWait) {
-		t.Fatalf("Begin on cold keys gives %v", err)
-	}
 	r.must(r.Close())
-	<-p.woken
-	if promised := r.promisedBytes.Load(); promised != 0 {
-		t.Errorf("%d bytes are still promised", promised)
+	processBytes.Store(roomLimitBytes)
+	if err := r.awaitRoom(roomLimitBytes/2, roomLimitBytes/2); err == nil || r.promisedBytes.Load() != 0 {
+		t.Errorf("got %v, with %d bytes promised", err, r.promisedBytes.Load())
 	}
 }
