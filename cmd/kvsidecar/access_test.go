@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -194,4 +195,34 @@ func TestCertificatesRotateUnderLoad(t *testing.T) {
 	s.AwaitLog("reloaded", 1)
 	exchange(t, tls.Client(dial(t, address), renewed.ClientConfig()), "PING\r\n", "+PONG\r\n")
 	exchange(t, dial(t, s.RESP), "PING\r\n", "+PONG\r\n")
+}
+
+func TestLongHandshakesAreLimitedTogetherOnEveryPort(t *testing.T) {
+	t.Parallel()
+	certs := newCertificate(t, t.TempDir())
+	s := servertest.New(t).Start("--tls-cert", certs.CertFile, "--tls-key", certs.KeyFile)
+	long := certs.ClientConfig()
+	long.NextProtos = append(slices.Repeat([]string{strings.Repeat("p", 250)}, 200), "http/1.1")
+	for _, address := range []string{s.RESP, s.HTTP} {
+		var stalled []net.Conn
+		servertest.Eventually(t, "a long handshake to be refused", func() bool {
+			stalled = append(stalled, dial(t, address))
+			_, _ = stalled[len(stalled)-1].Write(unfinishedGreeting()) // It may be refused too.
+			probe := tls.Client(dial(t, address), long)
+			defer probe.Close()
+			return probe.Handshake() != nil
+		})
+		must(t, tls.Client(dial(t, address), certs.ClientConfig()).Handshake())
+		for _, conn := range stalled {
+			must(t, conn.Close())
+		}
+		servertest.Eventually(t, "room for a long handshake", func() bool { return tls.Client(dial(t, address), long).Handshake() == nil })
+	}
+}
+
+// unfinishedGreeting stops near the end of the longest ClientHello that there can be.
+func unfinishedGreeting() []byte {
+	const record = "\x16\x03\x01\x3e\x80"
+	filler := strings.Repeat("x", 16_000)
+	return []byte(record + "\x01\x00\xff\xff" + filler[4:] + strings.Repeat(record+filler, 3))
 }

@@ -148,8 +148,6 @@ func TestLimitsOfTLSClients(t *testing.T) {
 			})
 		}
 		must(t, crowd.Wait())
-		// Each of these stops near the end of the longest greeting that there can be.
-		record := "\x16\x03\x01\x3e\x80"
-		s.crowd(5000, address, []byte(record+"\x01\x00\xff\xff"+strings.Repeat("x", 16_000-4)+strings.Repeat(record+strings.Repeat("x", 16_000), 3)))
+		s.crowd(5000, address, unfinishedGreeting())
 	})
 }

@@ -54,7 +54,7 @@ func (s *Server) admit(conn net.Conn, e *endpoint, config *tls.Config) {
 	default:
 		s.acceptors.Go(func() {
 			s.store.ExpectMemory(sessionBytes)
-			stream, err := handshake(s.accepting, s.store, conn, config)
+			stream, err := handshake(s.accepting, conn, config)
 			if err != nil {
 				s.log.Debug("TLS handshake failed", "peer", conn.RemoteAddr(), "error", err)
 				s.conns.Add(-1)

@@ -7,45 +7,21 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"kvsidecar/protocols/access"
 )
 
 const (
 	handshakeTimeout = 10 * time.Second
 	// sessionBytes is about what crypto/tls takes for a handshake and its buffers.
 	sessionBytes = 64 << 10
-	// That covers a handshake of usualHandshakeBytes. Each further byte is in memory
-	// up to handshakeCopies times, which is charged.
-	usualHandshakeBytes = 16 << 10
-	handshakeCopies     = 4
 	// sealBytes is the most plaintext encrypted ahead of the kernel taking it.
 	sealBytes = 60 << 10
 	// maxUnsentCipherBytes stops a peer that asks for key updates and never reads.
 	maxUnsentCipherBytes = 256 << 10
 )
 
-var (
-	errPeerNotReading = errors.New("the peer is not reading")
-	errLongHandshake  = errors.New("a long handshake does not fit in --max-memory-bytes")
-)
-
-// chargedConn reserves memory for what it reads beyond a usual handshake.
-type chargedConn struct {
-	net.Conn
-	store                    Store
-	readBytes, reservedBytes int64
-}
-
-func (c *chargedConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	c.readBytes += int64(n)
-	if more := (c.readBytes-usualHandshakeBytes)*handshakeCopies - c.reservedBytes; more > 0 {
-		if c.store.SpareMemory()-more < sparedBytes || !c.store.ReserveMemory(more) {
-			return 0, errLongHandshake
-		}
-		c.reservedBytes += more
-	}
-	return n, err
-}
+var errPeerNotReading = errors.New("the peer is not reading")
 
 // tlsStream puts a TLS connection on a loop. The handshake runs on a goroutine,
 // over an ordinary net.Conn. After it, crypto/tls reads and writes through the
@@ -61,12 +37,12 @@ type tlsStream struct {
 	unsent   *buffer
 }
 
-func handshake(ctx context.Context, store Store, conn net.Conn, config *tls.Config) (*tlsStream, error) {
+func handshake(ctx context.Context, conn net.Conn, config *tls.Config) (*tlsStream, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	charged := &chargedConn{Conn: conn, store: store}
-	defer func() { store.ReleaseMemory(charged.reservedBytes) }()
-	t := &tlsStream{Conn: charged, buffered: true}
+	limited := &access.Handshake{Conn: conn}
+	defer limited.End()
+	t := &tlsStream{Conn: limited, buffered: true}
 	t.session = tls.Server(t, config)
 	return t, t.session.HandshakeContext(ctx)
 }

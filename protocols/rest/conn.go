@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"kvsidecar/protocols/access"
 	"kvsidecar/protocols/loop/rawsocket"
 )
 
@@ -31,6 +32,17 @@ type conn struct {
 	goodHost string
 	// keepOnShutdown leaves the connection to net/http's orderly shutdown.
 	keepOnShutdown func() bool
+}
+
+// begin comes before the first read.
+func (c *conn) begin() {
+	c.server.expectConn()
+	if secure, ok := c.Conn.(*tls.Conn); ok {
+		_, _ = c.lazyConn.Read(nil) // It runs the handshake, whose error the next read repeats.
+		if limited, ok := secure.NetConn().(*access.Handshake); ok {
+			limited.End()
+		}
+	}
 }
 
 // certified reports whether the client presented a trusted TLS certificate.

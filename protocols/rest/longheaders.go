@@ -13,7 +13,7 @@ var errHeadersCrowded = errors.New("too many long headers at once")
 
 // Read counts the bytes of headers.
 func (c *conn) Read(p []byte) (int, error) {
-	c.firstRead.Do(c.server.expectConn)
+	c.firstRead.Do(c.begin)
 	n, err := c.lazyConn.Read(p)
 	if n == 0 || c.routed.Load() {
 		return n, err

@@ -180,7 +180,7 @@ func (s *server) serveHTTP(current *settings.Settings) {
 	s.rest.SetMaxConns(httpConns)
 	for _, listener := range s.listeners.http {
 		if current.TLSEverywhere() {
-			listener = tls.NewListener(listener, s.access.TLSConfig("http/1.1"))
+			listener = tls.NewListener(access.HandshakeListener{Listener: listener}, s.access.TLSConfig("http/1.1"))
 		}
 		go func() {
 			if err := s.rest.Serve(listener); err != nil {
