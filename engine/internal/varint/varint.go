@@ -73,7 +73,7 @@ func (r *Reader) Uint() (n uint64) {
 	for shift := uint(0); shift < 64 && r.at < len(r.data); shift += 7 {
 		b := uint64(r.data[r.at])
 		r.at++
-		if n |= b & 0x7f << shift; b < 0x80 {
+		if n |= b & 0x7f << shift; b < 0x80 && n>>shift == b { // Not if it has overflowed.
 			return n
 		}
 	}
