@@ -72,12 +72,13 @@ func (s *Store) makeWay(c claim) (fits bool) {
 		used += c.reservedBytes + s.promisedBytes.Load()
 		return used <= limitBytes && (!c.large || limits.leaveRoom(used-evictable))
 	}
-	if !within(limits.usableBytes()) {
+	ample := within(limits.usableBytes())
+	if !ample {
 		defer s.rouse()
 	}
 	// The rest of the limit is for small claims, and for what the process cannot measure.
 	highBytes := (limits.usableBytes() + limits.MaxMemoryBytes) / 2
-	if fits = within(highBytes); fits && !c.large {
+	if fits = ample || within(highBytes); fits && !c.large {
 		s.scarce.Store(false)
 		return true
 	}
@@ -165,7 +166,7 @@ func (tx *Tx) claim(bytes int64, c claim) error {
 }
 
 // makeRoomToWrite is for the copies of a large request: in its value, its journal
-// and the log. Each key may also take an entry and two effects.
+// and the log. Each key may also take an entry, and two effects in a list that grows.
 func (tx *Tx) makeRoomToWrite(plan *Plan) error {
 	bytes, keyBytes := max(plan.Bytes-tx.session.staging.bytes(), 0), index.EntryBytes(0)
 	if tx.observers != nil {

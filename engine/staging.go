@@ -57,7 +57,7 @@ func (s *Session) stage(values [][]byte) error {
 	bytes := int64(st.bytes())
 	store.stagingBytes.Add(bytes)
 	s.start(func() {
-		st.write(store, bytes)
+		st.write(store)
 		store.stagingBytes.Add(-bytes)
 		wake()
 	})
@@ -68,8 +68,8 @@ func (s *Store) isBlob(value []byte) bool {
 	return len(value) >= s.opts.BlobBytes && int64(len(value)) <= s.limits.Load().MaxValueBytes
 }
 
-func (st *staging) write(store *Store, totalBytes int64) {
-	results := make([]staged, len(st.sources))
+func (st *staging) write(store *Store) {
+	results, totalBytes := make([]staged, len(st.sources)), int64(st.bytes())
 	err := store.awaitRoom(totalBytes, totalBytes)
 	if err == nil {
 		// The copy is for the cache. Hashing it, not the source, also means that

@@ -15,6 +15,7 @@ import (
 
 	"kvsidecar/cmd/kvsidecar/servertest"
 	"kvsidecar/cmd/kvsidecar/settings"
+	"kvsidecar/protocols/resp/resptest"
 )
 
 // A spender has the server take much memory for a while, and leaves its connections open.
@@ -35,7 +36,7 @@ var spenders = map[string]spender{
 		}
 	},
 	"a large value": func(s *inProcess) {
-		s.resp(command("SET", "k", large()), "GET k\r\nAPPEND k x\r\nGETRANGE k 1 -1\r\nBITOP NOT b k\r\nCOPY k c\r\n")
+		s.resp(resptest.Encode("SET", "k", large()), "GET k\r\nAPPEND k x\r\nGETRANGE k 1 -1\r\nBITOP NOT b k\r\nCOPY k c\r\n")
 	},
 	"a large value over REST": func(s *inProcess) {
 		s.rest(fmt.Sprintf("PUT /v1/kv/k HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s", largeBytes, large()),
@@ -48,7 +49,7 @@ var spenders = map[string]spender{
 	},
 	"a request that is given up": func(s *inProcess) {
 		conn := servertest.Dial(s.t, "tcp", s.RESP)
-		_, err := io.WriteString(conn, command("MSET", "a", large(), "b", large())[:largeBytes+100])
+		_, err := io.WriteString(conn, resptest.Encode("MSET", "a", large(), "b", large())[:largeBytes+100])
 		servertest.Must(s.t, err)
 		servertest.Must(s.t, conn.(*net.TCPConn).CloseWrite())
 		_, err = io.ReadAll(conn)
@@ -56,7 +57,7 @@ var spenders = map[string]spender{
 	},
 	"many keys": func(s *inProcess) { s.resp(withMany("MSET"), withMany("MGET"), "KEYS *\r\n", withMany("DEL")) },
 	"a long MULTI": func(s *inProcess) {
-		s.resp("MULTI\r\n", repeated(many, "SET %d v\r\n"), command("SET", "k", large()), "EXEC\r\n")
+		s.resp("MULTI\r\n", repeated(many, "SET %d v\r\n"), resptest.Encode("SET", "k", large()), "EXEC\r\n")
 	},
 	"large collections": func(s *inProcess) {
 		s.resp(withMany("SADD", "s"), withMany("RPUSH", "l"), withMany("ZADD", "z"), withMany("HSET", "h"),
@@ -64,19 +65,19 @@ var spenders = map[string]spender{
 	},
 	"deadlines of fields": func(s *inProcess) { s.resp(repeated(many/2, "HSET %d f v g v\r\nHEXPIRE %[1]d 600 FIELDS 1 f\r\n")) },
 	"a script's arguments": func(s *inProcess) {
-		s.resp(command("EVAL", "return redis.call('SET', 'k', ARGV[1])", "0", large()), withMany("EVAL", "return ARGV", "0"))
+		s.resp(resptest.Encode("EVAL", "return redis.call('SET', 'k', ARGV[1])", "0", large()), withMany("EVAL", "return ARGV", "0"))
 	},
 	"a script's large read": func(s *inProcess) {
-		s.resp(command("SET", "k", large()), command("EVAL", "local v = redis.call('GET', 'k') return #v", "0"))
+		s.resp(resptest.Encode("SET", "k", large()), resptest.Encode("EVAL", "local v = redis.call('GET', 'k') return #v", "0"))
 	},
 	"a script's tables": func(s *inProcess) {
-		s.resp(command("EVAL", "local t = {} for i = 1, 1e5 do t[i] = {i} end return cjson.encode(t)", "0"))
+		s.resp(resptest.Encode("EVAL", "local t = {} for i = 1, 1e5 do t[i] = {i} end return cjson.encode(t)", "0"))
 	},
 	"a large message": func(s *inProcess) {
-		s.resp("HELLO 3\r\nSUBSCRIBE c\r\n", command("PUBLISH", "c", large()), "MULTI\r\n", command("PUBLISH", "c", large()), "EXEC\r\n")
+		s.resp("HELLO 3\r\nSUBSCRIBE c\r\n", resptest.Encode("PUBLISH", "c", large()), "MULTI\r\n", resptest.Encode("PUBLISH", "c", large()), "EXEC\r\n")
 	},
 	"notifications": func(s *inProcess) {
-		s.resp("HELLO 3\r\nCONFIG SET notify-keyspace-events KEm\r\nPSUBSCRIBE *\r\n", command("GET", large()))
+		s.resp("HELLO 3\r\nCONFIG SET notify-keyspace-events KEm\r\nPSUBSCRIBE *\r\n", resptest.Encode("GET", large()))
 	},
 	"invalidations": func(s *inProcess) {
 		s.resp("HELLO 3\r\nCLIENT TRACKING ON BCAST\r\n", withMany("MSET"))
@@ -91,7 +92,7 @@ var spenders = map[string]spender{
 	},
 	"keys that were waited for": func(s *inProcess) {
 		fmt.Fprint(servertest.Dial(s.t, "tcp", s.RESP), "BLPOP kept 0\r\n")
-		s.resp(command(slices.Concat([]string{"BLPOP"}, numbers(), []string{"0.001"})...))
+		s.resp(resptest.Encode(slices.Concat([]string{"BLPOP"}, numbers(), []string{"0.001"})...))
 	},
 }
 
@@ -104,7 +105,7 @@ func TestNothingIsKeptAfterItsUse(t *testing.T) {
 			spenders[name](&inProcess{server.Server, t})
 			fmt.Fprint(control, "FLUSHALL\r\n")
 			servertest.Eventually(t, "the memory to be let go", func() bool { return liveBytes()-before <= keptBytes })
-			time.Sleep(200 * time.Millisecond)
+			time.Sleep(200 * time.Millisecond) // What is still being freed would raise the next baseline.
 		})
 	}
 }
@@ -185,13 +186,4 @@ func repeated(count int, format string) string {
 
 func numbers() []string { return strings.Fields(repeated(many, "%d ")) }
 
-func withMany(words ...string) string { return command(append(words, numbers()...)...) }
-
-func command(words ...string) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "*%d\r\n", len(words))
-	for _, word := range words {
-		fmt.Fprintf(&text, "$%d\r\n%s\r\n", len(word), word)
-	}
-	return text.String()
-}
+func withMany(words ...string) string { return resptest.Encode(append(words, numbers()...)...) }
