@@ -21,24 +21,39 @@ type buffer struct {
 	head int // Bytes before it are done with.
 }
 
+// capacityFor is the capacity of a new buffer with room for size bytes.
+func capacityFor(size int) int {
+	if size > 1<<maxBufferShift {
+		return size
+	}
+	return 1 << max(bits.Len(uint(max(size, 1)-1)), minBufferShift)
+}
+
+// poolOf is nil for a capacity that is not pooled. One that has grown by itself is
+// not, as its next user would be charged for more than was asked.
+func poolOf(capacity int) *sync.Pool {
+	if capacity > 1<<maxBufferShift || capacity != capacityFor(capacity) {
+		return nil
+	}
+	return &bufferPools[bits.TrailingZeros(uint(capacity))]
+}
+
 // newBuffer returns an empty buffer with room for size bytes.
 func newBuffer(size int) *buffer {
-	shift := max(bits.Len(uint(max(size, 1)-1)), minBufferShift)
-	if shift > maxBufferShift {
-		return &buffer{data: make([]byte, 0, size)}
+	capacity := capacityFor(size)
+	if pool := poolOf(capacity); pool != nil {
+		if b, ok := pool.Get().(*buffer); ok {
+			return b
+		}
 	}
-	if b, ok := bufferPools[shift].Get().(*buffer); ok {
-		return b
-	}
-	return &buffer{data: make([]byte, 0, 1<<shift)}
+	return &buffer{data: make([]byte, 0, capacity)}
 }
 
 // release recycles the buffer. No slice of it may be in use.
 func (b *buffer) release() {
-	shift := bits.Len(uint(cap(b.data))) - 1
-	if shift >= minBufferShift && shift <= maxBufferShift {
+	if pool := poolOf(cap(b.data)); pool != nil {
 		b.data, b.head = b.data[:0], 0
-		bufferPools[shift].Put(b)
+		pool.Put(b)
 	}
 }
 

@@ -226,8 +226,8 @@ func TestOversizedInputIsDropped(t *testing.T) {
 		if _, err := c.Write(make([]byte, 64<<20)); err == nil {
 			t.Error("the server took it all")
 		}
-		if !r.log.has(reason) || r.Stats("lines").OverInputLimit != 1 {
-			t.Errorf("%q was not reported", reason)
+		if stats := r.Stats("lines"); !r.log.has(reason) || stats.OverInputLimit != 1 {
+			t.Errorf("%q was not reported once: %+v", reason, stats)
 		}
 		// A store at its memory limit still serves ordinary clients.
 		r.dial().send("fill 1000000\n").expect(strings.Repeat("x", 1_000_000))

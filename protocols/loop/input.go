@@ -181,7 +181,7 @@ func (c *Conn) makeRoom() bool {
 	if limit := c.limits.InputBytes; limit > 0 {
 		size = min(size, int(limit)+readBytes)
 	}
-	size = max(size, held+wanted, readBytes)
+	size = capacityFor(max(size, held+wanted, readBytes))
 	if size > readBytes && !c.charge(int64(size)+c.output.capacity) {
 		c.drop(&c.endpoint.overInputLimit, "its input does not fit in --max-memory-bytes", int64(held))
 		return false

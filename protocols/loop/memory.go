@@ -3,6 +3,7 @@ package loop
 import (
 	"cmp"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -116,11 +117,15 @@ func (l *eventLoop) shed(bytes int64, heldFor time.Duration, spared *Conn) {
 			return
 		}
 		bytes -= c.memory.bytes()
-		counter := &c.endpoint.overInputLimit
-		if c.output.capacity > c.input.capacity() {
-			counter = &c.endpoint.overOutputLimit
-		}
-		c.drop(counter, "others need its share of --max-memory-bytes", c.memory.bytes())
+		c.drop(c.hoardCounter(), "others need its share of --max-memory-bytes", c.memory.bytes())
 		c.close()
 	}
+}
+
+// hoardCounter counts a connection that is closed for its buffers, by the larger of them.
+func (c *Conn) hoardCounter() *atomic.Int64 {
+	if c.output.capacity > c.input.capacity() {
+		return &c.endpoint.overOutputLimit
+	}
+	return &c.endpoint.overInputLimit
 }

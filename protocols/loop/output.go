@@ -211,7 +211,7 @@ func (c *Conn) enforceLimits() bool {
 	case c.staysOverSoftLimit():
 		c.drop(&c.endpoint.overOutputLimit, "its unsent output has stayed over the soft limit", o.bytes)
 	case !c.charge(c.input.capacity() + o.capacity):
-		c.drop(&c.endpoint.overOutputLimit, "its buffers do not fit in --max-memory-bytes", o.bytes)
+		c.drop(c.hoardCounter(), "its buffers do not fit in --max-memory-bytes", c.input.capacity()+o.capacity)
 	default:
 		return true
 	}
