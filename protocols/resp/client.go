@@ -34,6 +34,7 @@ type client struct {
 
 	seen         engine.Seq // Beyond the session's: by the proxy, or by a feed.
 	early        *earlyRevision
+	sendsPairs   bool // In the input at hand, the last GET had its REVISION.
 	reblockUntil time.Duration
 	// heldBytes is what labels, queued commands, watched keys and subscriptions take;
 	// reservedBytes is what the store has been charged for them.

@@ -159,6 +159,31 @@ func TestGetAndRevisionAnswerFromOneVersion(t *testing.T) {
 	}
 }
 
+func TestAPipelineOfPairsMayBeCutAnywhereAfterItsFirst(t *testing.T) {
+	t.Parallel()
+	s := resptest.Start(t)
+	reader, writer := s.Dial(), s.Dial()
+	get, revision := resptest.Encode("GET", "k"), resptest.Encode("REVISION", "k")
+	for cut := range len(revision) {
+		writer.Check("SET k old", "+OK")
+		reader.SendRaw(get + revision + get + revision[:cut])
+		reader.Expect("$3 old")
+		want := reader.Receive()
+		reader.Expect("$3 old")
+		writer.Check("SET k new", "+OK")
+		if reader.SendRaw(revision[cut:]); reader.Receive() != want {
+			t.Errorf("cut %d bytes into REVISION, the old value came with a newer revision", cut)
+		}
+
+		// Sent one at a time, the two are no pair.
+		reader.Check("GET k", "$3 new")
+		writer.Check("SET k newer", "+OK")
+		if got, latest := reader.Do("REVISION", "k"), writer.Do("REVISION", "k"); got != latest {
+			t.Errorf("REVISION by itself is %q, want %q", got, latest)
+		}
+	}
+}
+
 func TestTrackingTableIsBounded(t *testing.T) {
 	t.Parallel()
 	c := resptest.Start(t).Dial()

@@ -34,6 +34,7 @@ func (cl *client) Serve(in []byte) (consumed int) {
 			n, more = cl.serveBatch(w, in[consumed:], maxArgumentBytes)
 			consumed += n
 		}
+		cl.sendsPairs = cl.sendsPairs && consumed < len(in)
 		if cl.suspended != nil || !w.parked && (consumed == len(in) || cl.conn.Ready()) {
 			cl.session.Idle()
 		}
@@ -103,15 +104,18 @@ func (cl *client) dispatch(w *worker, i int) (ran int) {
 func (cl *client) dispatchWithCare(w *worker, i int) (ran int) {
 	c := &w.call
 	cmd, access := c.cmd, w.batch.requests[i].access
+	err := cl.refusal(c, access)
+	if err == nil && cl.isPaused(cmd) {
+		return 0
+	}
 	mark, ran, early := w.out.Mark(), 1, cl.early
 	cl.early = nil
 	cl.mode &^= revisionKnown
-	switch err := cl.refusal(c, access); {
+	switch {
 	case err != nil:
 		cl.reject(w, err)
-	case cl.isPaused(cmd):
-		return 0
 	case early != nil && cmd.is(flagRevision) && bytes.Equal(c.args[1], early.key):
+		cl.sendsPairs = true
 		w.loop.meter.count(cmd).calls++
 		w.out.Buf = append(w.out.Buf, early.out.Buf...)
 	case cl.in(inMulti) && !cmd.is(flagImmediate):

@@ -6,7 +6,7 @@ import (
 	"kvsidecar/protocols/resp/reply"
 )
 
-// An earlyRevision is the answer to a REVISION that had begun to arrive when the
+// An earlyRevision is the answer to a REVISION that seemed to be on its way when the
 // GET before it ran.
 type earlyRevision struct {
 	key []byte
@@ -20,13 +20,15 @@ type earlyRevision struct {
 func (cl *client) pairRevision(w *worker, i int) (ran int) {
 	b, c := &w.batch, &w.call
 	if i+1 == len(b.requests) {
-		if rest := b.in[b.size:]; mayBeRevision(rest) && (len(rest) > 0 || cl.conn.MoreInput()) {
+		// TCP may cut a long pipeline of pairs just after a GET.
+		if rest := b.in[b.size:]; mayBeRevision(rest) && (len(rest) > 0 || cl.sendsPairs || cl.conn.MoreInput()) {
 			cl.answerRevisionEarly(*c)
 		}
 		return 0
 	}
 	next := &b.requests[i+1]
-	if next.cmd == nil || !next.cmd.is(flagRevision) || !bytes.Equal(c.args[1], b.args[next.firstArg+1]) || cl.in(skipThisReply) {
+	cl.sendsPairs = next.cmd != nil && next.cmd.is(flagRevision) && bytes.Equal(c.args[1], b.args[next.firstArg+1])
+	if !cl.sendsPairs || cl.in(skipThisReply) {
 		return 0
 	}
 	c.cmd, c.args = next.cmd, b.args[next.firstArg:next.endArg]
