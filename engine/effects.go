@@ -66,6 +66,8 @@ const (
 	Removed
 	// Retimed is a change of the deadline alone.
 	Retimed
+	// Touched is a write that left the key as it was, and is not logged.
+	Touched
 	// Announced is an event that changes nothing by itself.
 	Announced
 	// Flushed is a namespace that had keys and was emptied.
@@ -75,6 +77,9 @@ const (
 	// Swapped is a namespace that now has another's keys. There is one for each.
 	Swapped
 )
+
+// ModifiesKey is true for the kinds that abort a WATCH of their key.
+func (k EffectKind) ModifiesKey() bool { return k < Announced }
 
 // Effect is one thing that a transaction did.
 type Effect struct {
@@ -202,12 +207,18 @@ func (tx *Tx) HasEffects() bool { return tx.scratch != nil && len(tx.scratch.eff
 // Announce raises a further event for a change that has been saved.
 func (tx *Tx) Announce(k Key, event Event) { tx.announce(&k, event) }
 
-func (tx *Tx) announce(k *Key, event Event) {
+// AnnounceTouch raises the event of a write that found nothing to change, where
+// Redis still counts the key as modified.
+func (tx *Tx) AnnounceTouch(k Key, event Event) { tx.announceAs(Touched, &k, event) }
+
+func (tx *Tx) announce(k *Key, event Event) { tx.announceAs(Announced, k, event) }
+
+func (tx *Tx) announceAs(kind EffectKind, k *Key, event Event) {
 	if tx.observers == nil {
 		return
 	}
 	if wanted, _ := tx.interest(k); wanted {
-		tx.newEffect(Announced, event, k)
+		tx.newEffect(kind, event, k)
 	}
 }
 

@@ -167,7 +167,7 @@ func (t *trackingTable) observe(effects []engine.Effect) {
 }
 
 func changesKey(e *engine.Effect) bool {
-	return inDatabase(e) && (e.Kind == engine.Changed && !isStreamUpkeep(e) || e.Kind == engine.Removed || e.Kind == engine.Retimed)
+	return inDatabase(e) && e.Kind.ModifiesKey() && !isStreamUpkeep(e)
 }
 
 func emptiesKeys(e *engine.Effect) bool {

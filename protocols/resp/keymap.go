@@ -55,12 +55,12 @@ func (m keyMap[T]) size() (keys int) {
 
 // touchedBy visits what is held for the keys that an effect changes.
 func (m keyMap[T]) touchedBy(e *engine.Effect, visit func(T)) {
-	switch e.Kind {
-	case engine.Changed, engine.Removed, engine.Retimed:
+	switch {
+	case e.Kind.ModifiesKey():
 		if value, ok := m[e.NS].byName[string(e.Key)]; ok {
 			visit(value)
 		}
-	case engine.Flushed, engine.Swapped:
+	case e.Kind == engine.Flushed || e.Kind == engine.Swapped:
 		for _, value := range m[e.NS].byName {
 			visit(value)
 		}

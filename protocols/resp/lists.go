@@ -18,7 +18,7 @@ func init() {
 		{name: "linsert", arity: 5, flags: grow, run: cmdLInsert},
 		{name: "lset", arity: 4, flags: grow | flagQuick, run: cmdLSet, differs: "An index beyond 32 bits is out of range, where Redis may cut it short and overwrite another element."},
 		{name: "lrem", arity: 4, flags: flagWrite, run: cmdLRem},
-		{name: "ltrim", arity: 4, flags: flagWrite, run: cmdLTrim, differs: "One that trims nothing neither aborts a `WATCH` nor invalidates a tracked key."},
+		{name: "ltrim", arity: 4, flags: flagWrite, run: cmdLTrim},
 		{name: "llen", arity: 2, flags: flagReadOnly | flagFast, run: cmdLLen},
 		{name: "lindex", arity: 3, flags: flagReadOnly | flagQuick, run: cmdLIndex},
 		{name: "lrange", arity: 4, flags: flagReadOnly | flagQuick, run: cmdLRange},
@@ -172,7 +172,7 @@ func cmdLTrim(c *call) error {
 	switch {
 	case l == nil:
 	case to-from == l.Len():
-		c.tx.Announce(c.keys[0], eventLTrim)
+		c.tx.AnnounceTouch(c.keys[0], eventLTrim)
 	default:
 		l.Remove(c.tx.Journal(), to, l.Len())
 		l.Remove(c.tx.Journal(), 0, from)

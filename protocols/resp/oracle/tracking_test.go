@@ -26,9 +26,8 @@ func startTracking(p *peer) *resptest.Conn {
 	return c
 }
 
-// Redis tells nobody of a swap, or of a failed BITFIELD that lengthens a string,
-// and tells of an LTRIM that trims nothing.
-var misreported = regexp.MustCompile(`^(?i)(swapdb|fail|ltrim)$`)
+// Redis tells nobody of a swap, or of a failed BITFIELD that lengthens a string.
+var misreported = regexp.MustCompile(`^(?i)(swapdb|fail)$`)
 
 // Whatever the command, a client that caches every key is told of the same ones
 // as by Redis, and one that watches them all has the same EXECs aborted.
