@@ -58,6 +58,8 @@ type claim struct {
 	// A large claim must not make the store full for other clients. Unless it is
 	// patient, it spares neither collections that are being worked on nor the collector.
 	large, patient bool
+	// A lasting claim is not given back, so it gets none of the room left for small ones.
+	lasting bool
 	// tx, if set, has borrowed nothing from its shards.
 	tx *Tx
 }
@@ -100,7 +102,7 @@ func (s *Store) makeWay(c claim) (fits bool) {
 		}
 		s.collectAllLocked(c.reservedBytes)
 	}
-	fits = within(highBytes) || !c.large && within(limits.MaxMemoryBytes)
+	fits = within(highBytes) || !c.large && !c.lasting && within(limits.MaxMemoryBytes)
 	s.scarce.Store(!fits)
 	return fits
 }
@@ -160,6 +162,15 @@ func (tx *Tx) claim(bytes int64, c claim) error {
 		tx.refused = !s.couldHold(bytes) || !s.makeWay(c) && c.large
 	}
 	if tx.refused {
+		return s.limits.Load().refusal()
+	}
+	return nil
+}
+
+// MakeRoomToKeep is MakeRoom for memory that outlasts the transaction and is no
+// key's. That adds up, so even a little is refused once the process is near its limit.
+func (tx *Tx) MakeRoomToKeep(bytes int) error {
+	if s := tx.store; s.ask(int64(bytes)) && !s.makeWay(claim{tx: tx, lasting: true}) {
 		return s.limits.Load().refusal()
 	}
 	return nil

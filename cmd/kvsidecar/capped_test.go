@@ -58,10 +58,7 @@ func (s *cappedServer) beside(trouble func()) {
 	defer func() {
 		over.Store(true)
 		neighbours.Wait()
-		peak := s.Status().VmHWM
-		if t.Logf("at most %d MiB were resident", peak>>20); peak > memoryCap {
-			t.Errorf("that is over the cap of %d MiB", memoryCap>>20)
-		}
+		s.requireUnderCap()
 	}()
 	for name, call := range map[string]caller{
 		"RESP": respCaller(t, s.Server), "compact": compactCaller(t, s.Server), "REST": s.steadyRESTCaller(), "script": s.scriptCaller(),
@@ -85,6 +82,13 @@ func (s *cappedServer) beside(trouble func()) {
 		})
 	}
 	trouble()
+}
+
+func (s *cappedServer) requireUnderCap() {
+	peak := s.Status().VmHWM
+	if s.t.Logf("at most %d MiB were resident", peak>>20); peak > memoryCap {
+		s.t.Errorf("that is over the cap of %d MiB", memoryCap>>20)
+	}
 }
 
 // steadyRESTCaller stays on one connection. net/http's client may change to a new

@@ -163,6 +163,46 @@ func TestLimitsOfWhatConnectionsAndScriptsKeep(t *testing.T) {
 	})
 }
 
+func TestLimitsOfWhatFunctionsGather(t *testing.T) {
+	for name, item := range map[string]string{"strings": "('x'):rep(3e4)", "tables": "{{}, {}, {}, {}, {}}", "arguments": "args"} {
+		t.Run(name, func(t *testing.T) {
+			s, ctx := startCapped(t), t.Context()
+			library := "#!lua name=l\nlocal kept = {} redis.register_function{function_name = 'gather', flags = {'no-writes'}, " +
+				"callback = function(_, args) for _ = 1, 20 do kept[#kept + 1] = " + item + " end return 1 end}"
+			must(t, s.client.FunctionLoad(ctx, library).Err())
+			var err error
+			for n, argument := 0, strings.Repeat("a", 20_000); n < 30_000 && err == nil; n++ {
+				if name != "arguments" {
+					argument = ""
+				}
+				err = s.client.FCall(ctx, "gather", nil, argument).Err()
+			}
+			s.requireRefusal(err)
+			s.requireUnderCap()
+
+			must(t, s.client.FunctionDelete(ctx, "l").Err())
+			resptest.Eventually(t, "the memory is back", func() bool { return s.client.FunctionLoad(ctx, library).Err() == nil })
+			must(t, s.client.FCall(ctx, "gather", nil).Err())
+		})
+	}
+}
+
+func TestLimitsOfASearchThatMatchesMillions(t *testing.T) {
+	const places = 1_800_000
+	s, ctx := startCapped(t), t.Context()
+	s.beside(func() {
+		for first := 0; first < places; first += 10_000 {
+			const fill = "for n = ARGV[1], ARGV[1] + 9999 do redis.call('ZADD', 'g', 3.4e15 + n, n) end return 1"
+			must(t, s.client.Eval(ctx, fill, nil, first).Err())
+		}
+		search := []any{"GEOSEARCH", "g", "FROMMEMBER", 0, "BYRADIUS", 20_000, "km"}
+		s.requireRefusal(s.client.Do(ctx, search...).Err())
+		if got, err := s.client.Do(ctx, append(search, "COUNT", 2)...).StringSlice(); len(got) != 2 || got[0] != "0" {
+			t.Errorf("the nearest are %v: %v", got, err)
+		}
+	})
+}
+
 func TestLimitsOfWhatOneTransactionWrites(t *testing.T) {
 	s, ctx := startCapped(t), t.Context()
 	s.beside(func() {

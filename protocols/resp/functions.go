@@ -52,11 +52,15 @@ func cmdFunctionCall(c *call) error {
 	if err != nil {
 		return err
 	}
+	runtime := c.server.scripts.runtime()
+	if err := c.tx.MakeRoomToKeep(runtime.LastCallBytes()); err != nil {
+		return err
+	}
 	run, err := c.startScript(f.Flags, true, f)
 	if err != nil {
 		return err
 	}
-	return run.finish(c.server.scripts.runtime().Call(run, f, keys, args, c.out))
+	return run.finish(runtime.Call(run, f, keys, args, c.out))
 }
 
 // changeLibraries saves what change makes of a copy of the libraries.

@@ -199,35 +199,55 @@ type place struct {
 	score, distance float64
 }
 
-// usualPlaces is how many results of a search fit on the stack.
-const usualPlaces = 64
+const (
+	// usualPlaces is how many results of a search fit on the stack.
+	usualPlaces = 64
+	// Beyond twice its COUNT, a search holds sparePlaces before it drops the worst.
+	sparePlaces = 1024
+	placeBytes  = 40
+)
 
-// inside appends the places in the area, in the order of their scores.
-func (q *geoQuery) inside(places []place) []place {
+// inside appends the places in the area that may be among the results.
+func (q *geoQuery) inside(tx *engine.Tx, places []place) ([]place, error) {
 	for _, r := range q.area.AppendCover(make([]geo.ScoreRange, 0, geo.UsualCoverRanges)) {
 		for member, score := range q.source.Range(q.source.RankOfScore(r.Min, false), q.source.Len(), false) {
 			if score >= r.Max {
 				break
 			}
-			if meters, ok := q.area.Locate(geo.PointOf(score)); ok {
-				places = append(places, place{member, score, meters / q.unitMeters})
-				if q.anyMatches && int64(len(places)) == q.count {
-					return places
+			meters, ok := q.area.Locate(geo.PointOf(score))
+			if !ok {
+				continue
+			}
+			if len(places) == cap(places) { // A long list grows by a quarter.
+				if err := tx.MakeRoom(len(places) * placeBytes / 4 * 5); err != nil {
+					return nil, err
 				}
+			}
+			places = append(places, place{member, score, meters / q.unitMeters})
+			if q.anyMatches && int64(len(places)) == q.count {
+				return places, nil
+			}
+			if q.count > 0 && int64(len(places)-sparePlaces)/2 >= q.count {
+				places = q.best(places)
 			}
 		}
 	}
-	return places
+	return places, nil
 }
 
-func (q *geoQuery) run(places []place) []place {
+func (q *geoQuery) run(tx *engine.Tx, places []place) ([]place, error) {
 	if q.source == nil {
-		return nil
+		return nil, nil
 	}
-	places = q.inside(places)
 	if q.order == 0 && q.count > 0 && !q.anyMatches {
 		q.order = 1
 	}
+	places, err := q.inside(tx, places)
+	return q.best(places), err
+}
+
+// best puts places in the order asked for, and leaves no more than were asked for.
+func (q *geoQuery) best(places []place) []place {
 	if q.order != 0 {
 		slices.SortFunc(places, func(a, b place) int { return q.order * cmp.Compare(a.distance, b.distance) })
 	}
@@ -250,17 +270,21 @@ func searchPlaces(syntax geoSyntax) func(*call) error {
 		if err := q.check(c.args[0]); err != nil {
 			return err
 		}
-		if q.stores {
-			return c.storePlaces(&q, to, event)
+		places, err := q.run(c.tx, make([]place, 0, usualPlaces))
+		if err != nil {
+			return err
 		}
-		c.replyPlaces(&q)
+		if q.stores {
+			return c.storePlaces(&q, places, to, event)
+		}
+		c.replyPlaces(&q, places)
 		return nil
 	}
 }
 
-func (c *call) storePlaces(q *geoQuery, to engine.Key, event engine.Event) error {
+func (c *call) storePlaces(q *geoQuery, places []place, to engine.Key, event engine.Event) error {
 	result, room := new(sortedset.SortedSet), c.allowance()
-	for _, p := range q.run(nil) {
+	for _, p := range places {
 		if q.storesDistance {
 			p.score = p.distance
 		}
@@ -271,8 +295,7 @@ func (c *call) storePlaces(q *geoQuery, to engine.Key, event engine.Event) error
 	return c.storeResult(to, room, result, event)
 }
 
-func (c *call) replyPlaces(q *geoQuery) {
-	places := q.run(make([]place, 0, usualPlaces))
+func (c *call) replyPlaces(q *geoQuery, places []place) {
 	c.out.Array(len(places))
 	for _, p := range places {
 		if q.details() > 0 {

@@ -124,6 +124,7 @@ func storedLibraries(tx *engine.Tx) []string {
 func (c *call) saveLibraries(next *librarySet) error {
 	scripts := &c.server.scripts
 	previous := scripts.libraries.Swap(nil) // After a failure, the store has the last word.
+	scripts.runtime().DropStacks()
 	for name, library := range next.byName {
 		if previous != nil && previous.byName[name] != nil && previous.byName[name].Source == library.Source {
 			continue

@@ -27,6 +27,7 @@ const (
 type budget struct {
 	runtime *Runtime
 	steps   int // Until the clock is next read.
+	spent   int // Before that.
 
 	started   time.Time // Of the first clock read, so that short scripts need none.
 	nextPoll  time.Duration
@@ -55,11 +56,13 @@ func (b *budget) spend(steps int) {
 	}
 }
 
+func (b *budget) spentSteps() int { return b.spent + stepsPerClockRead - b.steps }
+
 // spendBytes accounts for a pass over a string.
 func (b *budget) spendBytes(n int) { b.spend(n >> 4) }
 
 func (b *budget) check() {
-	b.steps = stepsPerClockRead
+	b.spent, b.steps = b.spentSteps(), stepsPerClockRead
 	if b.started.IsZero() {
 		b.started, b.nextPoll = time.Now(), pollInterval
 	}

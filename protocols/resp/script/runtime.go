@@ -60,6 +60,8 @@ type Runtime struct {
 	depth   int
 	budget  budget
 
+	lastCallBytes int
+
 	evalScope     scope
 	functionScope scope
 	loadingAPI    *lua.LTable // The only globals of a library while it loads.
@@ -115,9 +117,23 @@ func (r *Runtime) Eval(host Host, s *Script, keys, args [][]byte, out *reply.Wri
 
 // Call runs a function of a library that this runtime loaded, as Eval runs a script.
 func (r *Runtime) Call(host Host, f *Function, keys, args [][]byte, out *reply.Writer) error {
-	return r.run(host, &r.functionScope, f.Name, f.callback, out,
+	err := r.run(host, &r.functionScope, f.Name, f.callback, out,
 		r.setStrings(r.newArray(len(keys)), keys), r.setStrings(r.newArray(len(args)), args))
+	r.lastCallBytes = r.budget.spentSteps() * stepBytes
+	for _, items := range [][][]byte{keys, args} {
+		for _, item := range items {
+			r.lastCallBytes += stepBytes + len(item)
+		}
+	}
+	return err
 }
+
+// stepBytes is more than an instruction allocates on average.
+const stepBytes = 64
+
+// LastCallBytes is about the most that the last Call can have added to the
+// variables of its library.
+func (r *Runtime) LastCallBytes() int { return r.lastCallBytes }
 
 func (r *Runtime) run(host Host, in *scope, name string, main *lua.LFunction, out *reply.Writer, args ...lua.LValue) error {
 	r.begin(host, in)
@@ -147,10 +163,14 @@ const retainedBytes = 64 << 10
 func (r *Runtime) end() {
 	r.stopCoroutines()
 	if r.budget.polled() {
-		clear(r.threads) // Their stacks may have grown, and still point at the script's data.
+		r.DropStacks()
 	}
 	if cap(r.text) > retainedBytes {
 		r.text = nil
 	}
 	r.host = nil
 }
+
+// DropStacks lets go of the stacks that are kept for reuse. They may have grown,
+// and still point at the functions and data of earlier runs.
+func (r *Runtime) DropStacks() { clear(r.threads) }
