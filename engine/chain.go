@@ -174,7 +174,7 @@ func (s *Store) apply(at *slot, r *segment.Record, place segment.Place, b *blob.
 		if b != nil {
 			sh.extendChain(e).blob = b
 		}
-		if r.VanishMs != 0 || r.DeadlineMs > index.MaxDeadlineMs || e.Extension() != 0 {
+		if r.Fields.FirstMs != 0 || r.DeadlineMs > index.MaxDeadlineMs || e.Extension() != 0 {
 			x = sh.extend(e)
 		}
 	case segment.Change:
@@ -189,11 +189,13 @@ func (s *Store) apply(at *slot, r *segment.Record, place segment.Place, b *blob.
 
 	goesMs := r.DeadlineMs
 	if x != nil {
-		if x.deadlineMs = r.DeadlineMs; r.VanishMs != 0 || x.chain != nil {
-			sh.ensureChain(x).vanishMs = r.VanishMs
-		}
-		if r.VanishMs != 0 && (goesMs == 0 || r.VanishMs < goesMs) {
-			goesMs = r.VanishMs
+		x.deadlineMs = r.DeadlineMs
+		if Type(e.Type()) == TypeHash && (r.Fields.FirstMs != 0 || x.chain != nil) {
+			sh.ensureChain(x).vanishMs = r.Fields.LastMs
+			s.setFieldTimer(sh, at.space, e, r.Fields.FirstMs)
+			if r.Fields.LastMs != 0 && (goesMs == 0 || r.Fields.LastMs < goesMs) {
+				goesMs = r.Fields.LastMs
+			}
 		}
 	}
 	at.table().SetDeadline(e, min(goesMs, index.MaxDeadlineMs))

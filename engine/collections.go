@@ -82,12 +82,9 @@ func (tx *Tx) putCollection(at *slot, v collection.Value, deadlineMs int64) {
 }
 
 func (tx *Tx) writeCollection(at *slot, v collection.Value, r *segment.Record) {
-	if Type(r.Type) != TypeHash {
-		tx.write(at, r, nil)
-		return
+	if Type(r.Type) == TypeHash {
+		fields := v.(collection.Expiring)
+		r.Fields = segment.FieldTimes{FirstMs: fields.NextDeadline(), LastMs: fields.LastDeadline()}
 	}
-	fields := v.(collection.Expiring)
-	r.VanishMs = fields.LastDeadline()
 	tx.write(at, r, nil)
-	tx.store.setFieldTimer(at.shard, at.space, at.entry, fields.NextDeadline())
 }

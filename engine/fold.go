@@ -135,7 +135,7 @@ func (m *mover) foldOne(request foldRequest, served map[segment.Place]bool) erro
 	served[sh.base(at.entry)] = true
 	r := segment.Record{
 		Kind: segment.Change, Type: at.entry.Type(), Seq: at.entry.Revision(), Space: at.space.id, Key: request.name,
-		DeadlineMs: sh.deadlineMs(at.entry), VanishMs: c.vanishMs,
+		DeadlineMs: sh.deadlineMs(at.entry), Fields: c.fieldTimes(),
 	}
 	loose := c.changes[len(c.changes)-int(c.loose):]
 	c.loose, c.looseReads, c.looseBytes = 0, 0, 0

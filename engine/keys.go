@@ -49,7 +49,7 @@ func (tx *Tx) SetDeadline(k Key, deadlineMs int64) bool {
 	}
 	r := segment.Record{Kind: segment.Retime, Type: at.entry.Type(), DeadlineMs: deadlineMs}
 	if c := at.shard.chainOf(at.entry); c != nil {
-		r.VanishMs = c.vanishMs
+		r.Fields = c.fieldTimes()
 	}
 	tx.write(&at, &r, nil)
 	at.shard.unrevised = r.Seq

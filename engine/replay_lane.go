@@ -43,9 +43,10 @@ type pendingKey struct {
 
 type pendingChange struct {
 	pendingKey
-	seq                  Seq
-	deadlineMs, vanishMs int64
-	place                segment.Place
+	seq        Seq
+	deadlineMs int64
+	fields     segment.FieldTimes
+	place      segment.Place
 }
 
 // Visit and Flush make a lane a log.Visitor.
@@ -58,7 +59,7 @@ func (l *replayLane) Visit(record *segment.Record, place segment.Place) {
 	if hash&uint64(len(l.lanes)-1) != l.number {
 		return
 	}
-	if record.Seq == 0 || record.Seq >= 1<<53 || record.DeadlineMs < 0 || record.VanishMs < 0 ||
+	if record.Seq == 0 || record.Seq >= 1<<53 || min(record.DeadlineMs, record.Fields.FirstMs, record.Fields.LastMs) < 0 ||
 		record.Kind.OfValue() && (Type(record.Type) == TypeNone || Type(record.Type) > TypeStream) {
 		l.err = segment.Damage(place.Segment, place.Offset, "impossible record")
 		return
@@ -123,7 +124,7 @@ func (l *replayLane) apply(e *footerEntry) {
 			at.entry.SetVersion(uint8(TypeNone), 1)
 			l.vacant = append(l.vacant, pending())
 		}
-		change := pendingChange{pending(), record.Seq, record.DeadlineMs, record.VanishMs, e.place}
+		change := pendingChange{pending(), record.Seq, record.DeadlineMs, record.Fields, e.place}
 		if survivor {
 			*waiting = append(*waiting, change)
 		} else {
@@ -156,7 +157,7 @@ func (l *replayLane) applyChange(c *pendingChange) {
 		at.shard.deaths = append(at.shard.deaths, c.place)
 		return
 	}
-	s.apply(&at, &segment.Record{Kind: c.kind, Seq: c.seq, DeadlineMs: c.deadlineMs, VanishMs: c.vanishMs}, c.place, nil)
+	s.apply(&at, &segment.Record{Kind: c.kind, Seq: c.seq, DeadlineMs: c.deadlineMs, Fields: c.fields}, c.place, nil)
 }
 
 // finish applies the last changes, and removes the keys that have no value.

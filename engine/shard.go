@@ -35,7 +35,9 @@ type shard struct {
 	spareDeaths []segment.Place
 	// fieldTimers say when the next field of each hash expires.
 	fieldTimers *btree.BTreeG[fieldTimer]
-	counts      *sketchCounts // Nil until one is worth keeping.
+	// unparkAtMs, if set, is when the parked ones are to be due.
+	unparkAtMs atomic.Int64
+	counts     *sketchCounts // Nil until one is worth keeping.
 
 	keyMisses, cacheMisses          int64
 	expired, expiredFields, evicted int64

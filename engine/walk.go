@@ -32,7 +32,7 @@ func (b *footerBatch) add(sp *space, r *segment.Record, hash uint64, place segme
 	e := &b.entries[len(b.entries)-1]
 	head := &e.record
 	head.Kind, head.Type, head.Damaged, head.Notes, head.Seq, head.Space = r.Kind, r.Type, r.Damaged, r.Notes, r.Seq, r.Space
-	head.DeadlineMs, head.VanishMs, head.Blob, head.Key = r.DeadlineMs, r.VanishMs, r.Blob, b.names[start:]
+	head.DeadlineMs, head.Fields, head.Blob, head.Key = r.DeadlineMs, r.Fields, r.Blob, b.names[start:]
 	e.place, e.hash, e.space, e.table = place, hash, sp, &sp.tables[hash&uint64(len(sp.tables)-1)]
 	return len(b.entries) == cap(b.entries)
 }

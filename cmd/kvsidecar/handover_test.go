@@ -186,20 +186,31 @@ func TestRestartCarriesEachKindOfState(t *testing.T) {
 
 func TestEachExpiryIsAnnouncedOnceAcrossRestarts(t *testing.T) {
 	t.Parallel()
+	t.Run("keys", func(t *testing.T) {
+		expireAcrossRestarts(t, "expired", "SET k%03d v PX %d\r\n", "+OK\r\n", ":0")
+	})
+	t.Run("fields", func(t *testing.T) {
+		expireAcrossRestarts(t, "hexpired", "HSET k%03d a 1 b 2\r\nHPEXPIRE k%03[1]d %d FIELDS 1 a\r\n", ":2\r\n*1\r\n:1\r\n", ":400")
+	})
+}
+
+// expireAcrossRestarts takes a request that is given a key's number and its time to live.
+func expireAcrossRestarts(t *testing.T, event, request, reply, keysLeft string) {
 	const keys = 400
+	channel := "__keyevent@0__:" + event
 	s := supervise(t)
 	s.Start("--threads", "2")
-	subscriber := s.greet("CONFIG SET notify-keyspace-events Ex\r\nSUBSCRIBE __keyevent@0__:expired\r\n", "+OK\r\n")
+	subscriber := s.greet("CONFIG SET notify-keyspace-events Exh\r\nSUBSCRIBE "+channel+"\r\n", "+OK\r\n")
 	skipThrough(t, subscriber, ":1\r\n")
 	writer := s.greet("", "")
 	for i := range keys {
-		exchange(t, writer, fmt.Sprintf("SET k%03d v PX %d\r\n", i, 1+2*i), "+OK\r\n")
+		exchange(t, writer, fmt.Sprintf(request, i, 1+2*i), reply)
 	}
 	for end := time.Now().Add(2 * keys * time.Millisecond); time.Now().Before(end); {
 		s.restart("--threads", "2")
 	}
 	s.restart()
-	exchange(t, writer, "DBSIZE\r\nPUBLISH __keyevent@0__:expired over\r\n", ":0\r\n:1\r\n")
+	exchange(t, writer, "DBSIZE\r\nPUBLISH "+channel+" over\r\n", keysLeft+"\r\n:1\r\n")
 	heard := map[string]int{}
 	for lines := bufio.NewScanner(subscriber); lines.Scan() && lines.Text() != "over"; {
 		heard[lines.Text()]++

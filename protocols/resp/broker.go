@@ -45,6 +45,8 @@ type broker struct {
 	name     []byte // Scratch for a notification's channel.
 	observer observer
 	events   atomic.Uint32 // A notifyMask; written under mu.
+	// hearsHashes is whether the events of hashes have a subscriber.
+	hearsHashes bool
 }
 
 func (b *broker) init(s *Server) {

@@ -194,6 +194,44 @@ func TestFieldExpiryWritesNothing(t *testing.T) {
 	}
 }
 
+func TestFieldExpiryIsAnnouncedForColdHashes(t *testing.T) {
+	for name, between := range map[string]func(*meteredServer){
+		"after a restart": func(*meteredServer) {},
+		"after a retime":  func(s *meteredServer) { s.Check("EXPIRE h 9000", ":1") },
+		"after reclaim": func(s *meteredServer) {
+			s.Check("BGREWRITEAOF", "+Background append only file rewriting started")
+			resptest.Eventually(t, "the pass is over", func() bool { return strings.Contains(s.Do("INFO"), "aof_rewrite_in_progress:0") })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := startMetered(t, engine.Options{})
+			s.Check("HSET h a 1 b 2 c 3 d 4", ":4")
+			for n, field := range []string{"a", "b", "c"} {
+				s.Do("HEXPIRE", "h", strconv.Itoa(1000*(n+1)), "FIELDS", "1", field)
+			}
+			s.skipMs.Store(1_500_000) // The first goes while nobody listens.
+			s.chill()
+			between(s)
+			s.chill()
+			if s.Store.Tick(); s.Store.Stats().CacheMisses != 0 {
+				t.Error("the hash was read for nobody")
+			}
+
+			s.Check("CONFIG SET notify-keyspace-events Eh", "+OK")
+			subscriber := s.Dial()
+			subscriber.Do("SUBSCRIBE", "__keyevent@0__:hexpired")
+			for _, skipMs := range []int64{2_500_000, 3_500_000} {
+				s.skipMs.Store(skipMs)
+				s.Store.Tick()
+				s.Do("PUBLISH", "__keyevent@0__:hexpired", "over")
+				subscriber.Expect("*3 $7 message $23 __keyevent@0__:hexpired $1 h")
+				subscriber.Expect("*3 $7 message $23 __keyevent@0__:hexpired $4 over")
+			}
+			s.Check("HGETALL h", "*2 $1 d $1 4")
+		})
+	}
+}
+
 func TestAColdCollectionLoadsInOneBatchOfReads(t *testing.T) {
 	s := startMetered(t, engine.Options{SegmentBytes: 256 << 10})
 	s.repeat(4000, func(n int) []string {

@@ -60,8 +60,13 @@ func (b *broker) setNotifySetting(letters string) error {
 }
 
 func (b *broker) updateObserverLocked() {
-	wanted := notifyMask(b.events.Load())&(notifyKeyspace|notifyKeyevent) != 0
-	b.observer.set(wanted && len(b.channels[plainChannel].byName)+len(b.channels[patternChannel].byName) > 0)
+	mask := notifyMask(b.events.Load())
+	listening := mask&(notifyKeyspace|notifyKeyevent) != 0 && len(b.channels[plainChannel].byName)+len(b.channels[patternChannel].byName) > 0
+	b.observer.set(listening)
+	heardHashes := b.hearsHashes
+	if b.hearsHashes = listening && mask&notifyMask(engine.ClassHash) != 0; b.hearsHashes && !heardHashes {
+		b.observer.store.ResumeFieldEvents()
+	}
 }
 
 // observe publishes keyspace notifications.

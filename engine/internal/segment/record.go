@@ -3,7 +3,7 @@
 //	segment  header, records and marks, seal, footer, trailer
 //	record   crc32c(4) head key keyCheck(2) meta body
 //	head     tag(1) [extras(1)] step keyLength bodyLength [Δdeadline]
-//	         [space] [vanish] [hash(32) blobLength] [metaLength]
+//	         [space] [fields] [hash(32) blobLength] [metaLength]
 //	mark     crc32c(4) tag(1) syncedOffset(4)
 //	footer   for each record: head sharedKeyBytes(1) restOfKey; for each mark: tag
 //
@@ -83,11 +83,31 @@ type Record struct {
 	Notes   Notes
 	Seq     Seq
 	Space   SpaceID
-	// DeadlineMs is the key's deadline after this record, and VanishMs when its
-	// last element expires. 0 means never.
-	DeadlineMs, VanishMs int64
-	Blob                 *BlobRef
-	Key, Meta, Body      []byte
+	// DeadlineMs is the key's deadline after this record. 0 means never.
+	DeadlineMs      int64
+	Fields          FieldTimes
+	Blob            *BlobRef
+	Key, Meta, Body []byte
+}
+
+// FieldTimes tell when a hash's fields expire, so that it need not be read to know.
+// 0 means never.
+type FieldTimes struct{ FirstMs, LastMs int64 }
+
+// append writes one number if the two are equal. Otherwise the first is negated.
+func (f FieldTimes) append(dst []byte) []byte {
+	if f.FirstMs != f.LastMs {
+		dst = binary.AppendVarint(dst, -f.FirstMs)
+	}
+	return binary.AppendVarint(dst, f.LastMs)
+}
+
+func readFieldTimes(c *varint.Reader) FieldTimes {
+	ms := c.Int()
+	if ms < 0 {
+		return FieldTimes{-ms, c.Int()}
+	}
+	return FieldTimes{ms, ms}
 }
 
 // Place locates a record.
@@ -127,7 +147,7 @@ const (
 	lastType = 6
 
 	extraSpace   = 0x01
-	extraVanish  = 0x02
+	extraFields  = 0x02
 	extraBlob    = 0x04
 	extraMeta    = 0x08
 	extraDamaged = 0x10
@@ -161,7 +181,7 @@ func (d *deltas) appendHead(dst []byte, r *Record) []byte {
 	if r.DeadlineMs != 0 {
 		tag |= tagHasDeadline
 	}
-	extras := flagIf(r.Space != d.space, extraSpace) | flagIf(r.VanishMs != 0, extraVanish) |
+	extras := flagIf(r.Space != d.space, extraSpace) | flagIf(r.Fields.FirstMs != 0, extraFields) |
 		flagIf(r.Blob != nil, extraBlob) | flagIf(len(r.Meta) != 0, extraMeta) | flagIf(r.Damaged, extraDamaged) | byte(r.Notes)
 	if extras == 0 {
 		dst = append(dst, tag)
@@ -181,8 +201,8 @@ func (d *deltas) appendHead(dst []byte, r *Record) []byte {
 		dst = binary.AppendUvarint(dst, uint64(r.Space))
 		d.space = r.Space
 	}
-	if extras&extraVanish != 0 {
-		dst = binary.AppendVarint(dst, r.VanishMs)
+	if extras&extraFields != 0 {
+		dst = r.Fields.append(dst)
 	}
 	if extras&extraBlob != 0 {
 		dst = binary.AppendUvarint(append(dst, r.Blob.Hash[:]...), uint64(r.Blob.Bytes))
@@ -213,7 +233,7 @@ func (d *deltas) readHead(src []byte, r *Record) (l lengths, ok bool) {
 		extras = c.Byte()
 	}
 	r.Kind, r.Type, r.Damaged = Kind(tag&tagKind), tag>>tagTypeShift&7, extras&extraDamaged != 0
-	r.Notes, r.DeadlineMs, r.VanishMs, r.Blob = Notes(extras&extraNotes), 0, 0, nil
+	r.Notes, r.DeadlineMs, r.Fields, r.Blob = Notes(extras&extraNotes), 0, FieldTimes{}, nil
 	zigzag, key, body := c.Uint(), c.Uint(), c.Uint()
 	step := varint.Signed(zigzag)
 	d.seq += Seq(step >> 1)
@@ -229,8 +249,8 @@ func (d *deltas) readHead(src []byte, r *Record) (l lengths, ok bool) {
 	if extras&extraSpace != 0 {
 		d.space = SpaceID(c.Uint())
 	}
-	if extras&extraVanish != 0 {
-		r.VanishMs = c.Int()
+	if extras&extraFields != 0 {
+		r.Fields = readFieldTimes(&c)
 	}
 	if extras&extraBlob != 0 {
 		r.Blob = new(BlobRef)

@@ -13,7 +13,9 @@ var sampleRecords = []Record{
 	{Kind: Bind, Seq: 1 << 50, Space: 1, Key: []byte("db1")},
 	{Kind: Put, Type: 1, Seq: 1<<50 + 1, Space: 1, Key: []byte("user:1"), Meta: []byte("{}"), Body: []byte("value"), DeadlineMs: math.MaxInt64},
 	{Kind: Put, Type: 1, Seq: 7, Space: 300, Key: []byte("user:2"), Blob: &BlobRef{Hash: [32]byte{1, 2}, Bytes: 1 << 20}},
-	{Kind: Change, Type: 2, Seq: 9, Space: 300, Key: bytes.Repeat([]byte("k"), 400), Body: []byte("change"), VanishMs: 5},
+	{Kind: Change, Type: 2, Seq: 9, Space: 300, Key: bytes.Repeat([]byte("k"), 400), Body: []byte("change"), Fields: FieldTimes{5, 5}},
+	{Kind: Change, Type: 2, Seq: 10, Space: 300, Key: []byte("some"), Body: []byte("change"), Fields: FieldTimes{FirstMs: 5}},
+	{Kind: Change, Type: 2, Seq: 11, Space: 300, Key: []byte("all"), Body: []byte("change"), Fields: FieldTimes{5, 7}},
 	{Kind: Retime, Type: 6, Seq: 10, Space: 300, Key: bytes.Repeat([]byte("k"), 401), DeadlineMs: 1},
 	{Kind: Delete, Seq: 11, Space: 1},
 }
