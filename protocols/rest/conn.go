@@ -152,10 +152,10 @@ func (s *Server) connChanged(c net.Conn, state http.ConnState) {
 	case http.StateActive:
 		c.keepOnShutdown()
 	case http.StateIdle:
-		c.forgetHeaders()
+		s.headers.Release(&c.headerBytes)
 		c.routed.Store(false)
 	case http.StateClosed:
-		c.forgetHeaders()
+		s.headers.Release(&c.headerBytes)
 		c.keepOnShutdown()
 		s.open.Add(-1)
 	}

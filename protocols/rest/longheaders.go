@@ -15,20 +15,9 @@ var errHeadersCrowded = errors.New("too many long headers at once")
 func (c *conn) Read(p []byte) (int, error) {
 	c.firstRead.Do(c.begin)
 	n, err := c.lazyConn.Read(p)
-	if n == 0 || c.routed.Load() {
-		return n, err
-	}
-	read := c.headerBytes.Add(int64(n))
-	if extra := min(int64(n), read-ordinaryHeaderBytes); extra > 0 && c.server.longHeaderBytes.Add(extra) > sharedHeaderBytes {
+	if !c.routed.Load() && !c.server.headers.Take(&c.headerBytes, n) {
 		c.crowded.Store(true)
 		return 0, errHeadersCrowded
 	}
 	return n, err
-}
-
-// forgetHeaders ends the count for one request.
-func (c *conn) forgetHeaders() {
-	if extra := c.headerBytes.Swap(0) - ordinaryHeaderBytes; extra > 0 {
-		c.server.longHeaderBytes.Add(-extra)
-	}
 }

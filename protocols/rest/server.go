@@ -60,11 +60,11 @@ type Backend struct {
 
 // Server serves the REST API on any number of listeners.
 type Server struct {
-	opts            Options
-	http            http.Server
-	calls           sync.Pool
-	open, maxConns  atomic.Int64
-	longHeaderBytes atomic.Int64
+	opts           Options
+	http           http.Server
+	calls          sync.Pool
+	open, maxConns atomic.Int64
+	headers        access.Allowance
 	// growing lets the store see each large buffer before it makes way for the next.
 	growing sync.Mutex
 
@@ -88,6 +88,7 @@ func New(opts Options) *Server {
 	opts.Heartbeat = cmp.Or(opts.Heartbeat, defaultHeartbeat)
 	stopping, stop := context.WithCancel(context.Background())
 	s := &Server{opts: opts, stopping: stopping, attached: make(chan struct{})}
+	s.headers.EachBytes, s.headers.SharedBytes = ordinaryHeaderBytes, sharedHeaderBytes
 	s.serving, s.giveUp = context.WithCancel(context.Background())
 	s.calls.New = func() any { return &call{server: s} }
 	s.http = http.Server{

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -256,7 +257,7 @@ func TestLongHeadersShareOneAllowance(t *testing.T) {
 		othersHold int64
 		want       int
 	}{{0, 404}, {sharedHeaderBytes, 503}} {
-		r.server.longHeaderBytes.Add(c.othersHold)
+		r.server.headers.Take(new(atomic.Int64), ordinaryHeaderBytes+int(c.othersHold))
 		conn := r.dial()
 		_, err := io.WriteString(conn, long)
 		r.must(err)
@@ -264,6 +265,6 @@ func TestLongHeadersShareOneAllowance(t *testing.T) {
 			t.Errorf("got %+v, want %d", got, c.want)
 		}
 		r.expect("GET /v1/kv/k", "404")
-		r.eventually("its share is back", func() bool { return r.server.longHeaderBytes.Load() == c.othersHold })
+		r.eventually("its share is back", func() bool { return r.server.headers.TakenBytes() == c.othersHold })
 	}
 }
