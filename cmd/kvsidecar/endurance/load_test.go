@@ -148,7 +148,7 @@ func (l *load) collections(n int) error {
 	script := strings.NewReplacer(
 		"#", anyOf("", collectionKeys), "$member", anyOf("m", members), "$other", anyOf("m", members),
 		"$value", valueOf("", 100), "$n", fmt.Sprint(n), "$small", fmt.Sprint(rand.IntN(80)),
-	).Replace(`HSET hash# $member $value,HDEL hash# $other,HGETALL hash#,` +
+	).Replace(`HDEL hash# $other,HSET hash# $member $value,HGETALL hash#,` +
 		`LPUSH list# $value,LTRIM list# 0 99,LRANGE list# 0 9,` +
 		`SADD set# $member,SREM set# $other,SUNIONSTORE union set# set:0,` +
 		`ZADD rank# $n $n,ZREMRANGEBYRANK rank# 0 -100,ZRANGE rank# 0 9 WITHSCORES,` +
