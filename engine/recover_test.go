@@ -3,6 +3,7 @@ package engine
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -278,4 +279,40 @@ func TestACommandThatMayWriteButDoesNotChangesNothing(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Otherwise a store that runs within its memory limit might not start within it.
+func TestAStartTakesLittleMoreMemoryThanTheIndexOfCopiedChanges(t *testing.T) {
+	const keys, rounds = 2000, 100
+	r := newRig(t, Options{Manual: true, SegmentBytes: 64 << 10})
+	for round := range rounds {
+		for i := range keys {
+			k := r.key(numbered(i))
+			r.must(r.do(Grows, func(tx *Tx) error {
+				_, err := tx.Patch(k, 200+round*20, []byte(numbered(round)), EventSet)
+				return err
+			}, k))
+		}
+		r.must(r.Seal())
+	}
+	r.reclaimAll()
+	r.must(r.Close())
+
+	liveBytes := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	var peak int64
+	r.opts.Progress = func(_, _ int64) { peak = max(peak, liveBytes()) }
+	r.mustOpen(r.disk.Restart())
+	// The footers that are read ahead are part of it; they stop at two waves.
+	if extra := (peak - liveBytes()) / (keys * rounds); extra > 24 {
+		t.Errorf("the start took %d bytes more for each change than the running store", extra)
+	}
+	if value, _, err := r.get(numbered(7)); err != nil || !strings.HasSuffix(value, numbered(rounds-1)) {
+		t.Errorf("the value ends in %q: %v", value[max(len(value)-20, 0):], err)
+	}
+	r.audit()
 }

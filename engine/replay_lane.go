@@ -26,10 +26,7 @@ type replayLane struct {
 	// evicted are the revisions of keys whose eviction the manifest lacks.
 	evicted []Seq
 
-	// waiting is split by hash, so that no list is costly to grow. It is sorted
-	// once the survivors are over.
-	waiting [64][]pendingChange
-	sorted  bool
+	waiting backlog
 	vacant  []pendingKey
 	_       [64]byte // Lanes share no cache line.
 }
@@ -93,9 +90,9 @@ func (l *replayLane) apply(e *footerEntry) {
 	pending := func() pendingKey {
 		return pendingKey{at.space, s.entries.Ref(at.entry), uint8(at.shard.number), record.Kind}
 	}
-	waiting, survivor := &l.waiting[e.hash>>32%uint64(len(l.waiting))], e.place.Segment.Survivors()
-	if !survivor && len(*waiting) > 0 {
-		l.catchUp(waiting, record.Seq)
+	survivor := e.place.Segment.Survivors()
+	if !survivor {
+		l.waiting.takeBefore(record.Seq, l.applyChange)
 	}
 	switch record.Kind {
 	case segment.Put:
@@ -126,31 +123,14 @@ func (l *replayLane) apply(e *footerEntry) {
 		}
 		change := pendingChange{pending(), record.Seq, record.DeadlineMs, record.Fields, e.place}
 		if survivor {
-			*waiting = append(*waiting, change)
+			l.waiting.add(change)
 		} else {
-			l.applyChange(&change)
+			l.applyChange(change)
 		}
 	}
 }
 
-// catchUp applies the changes in a list that come before seq.
-func (l *replayLane) catchUp(waiting *[]pendingChange, seq Seq) {
-	if !l.sorted {
-		for _, changes := range l.waiting {
-			slices.SortFunc(changes, func(a, b pendingChange) int { return cmp.Compare(a.seq, b.seq) })
-		}
-		l.sorted = true
-	}
-	changes := *waiting
-	for ; len(changes) > 0 && changes[0].seq < seq; changes = changes[1:] {
-		l.applyChange(&changes[0])
-	}
-	if *waiting = changes; len(changes) == 0 {
-		*waiting = nil
-	}
-}
-
-func (l *replayLane) applyChange(c *pendingChange) {
+func (l *replayLane) applyChange(c pendingChange) {
 	s := l.store
 	at := slot{shard: &s.shards[c.shard], space: c.space, entry: s.entries.Entry(c.entry)}
 	if c.space.dropped || at.typ() == TypeNone || c.seq <= at.entry.Revision() {
@@ -163,9 +143,7 @@ func (l *replayLane) applyChange(c *pendingChange) {
 // finish applies the last changes, and removes the keys that have no value.
 func (l *replayLane) finish() {
 	s := l.store
-	for i := range l.waiting {
-		l.catchUp(&l.waiting[i], math.MaxUint64)
-	}
+	l.waiting.takeBefore(math.MaxUint64, l.applyChange)
 
 	// A key that was deleted more than once is listed more than once.
 	l.vacant = slices.DeleteFunc(l.vacant, func(p pendingKey) bool {
