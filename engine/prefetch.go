@@ -56,7 +56,7 @@ func (s *Session) PrefetchFor(commands Batch, keys []Key) {
 				s.upcoming = append(s.upcoming, store.entries.Ref(e))
 				onHeap = onHeap || e.Extension() != 0
 			default:
-				store.pool.Prefetch(e)
+				store.pool.Touch(e)
 				onHeap = true
 			}
 		}

@@ -84,12 +84,13 @@ func (p *Pool) HeapBytes() (all, outsize int64) {
 	return p.objectBytes.Load() + outsize, outsize
 }
 
-// Prefetch warms the CPU's cache for reading e's value. It needs no lock.
+// Prefetch warms the CPU's cache for reading e's value, a while after Touch. Neither
+// needs a lock.
 func (p *Pool) Prefetch(e *index.Entry) {
-	const mostBytes = 512 // The CPU notices a longer run by itself.
+	const mostBytes = 1024 // The CPU notices a longer run by itself.
 	if handle := e.Cached; handle >= firstHandle {
-		// The record is a little longer than the value, and its length is at hand.
-		offheap.Prefetch(unsafe.Pointer(p.item(handle)), uintptr(max(min(e.Place().Bytes, mostBytes), 32)-16))
+		it := p.item(handle)
+		offheap.Prefetch(unsafe.Pointer(it), itemHeaderBytes+uintptr(min(it.length, mostBytes)))
 	}
 }
 
@@ -97,7 +98,7 @@ func (p *Pool) Prefetch(e *index.Entry) {
 // translation, which is the part of a miss that stalls a later Prefetch.
 func (p *Pool) Touch(e *index.Entry) {
 	if handle := e.Cached; handle >= firstHandle {
-		offheap.Prefetch(unsafe.Pointer(p.item(handle)), 1)
+		offheap.Prefetch(unsafe.Pointer(p.item(handle)), itemHeaderBytes+unsafe.Sizeof(handle))
 	}
 }
 
