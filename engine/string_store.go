@@ -152,18 +152,24 @@ func (tx *Tx) Patch(k Key, offset int, data []byte, event Event) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	return tx.patch(&at, text{value, meta}, offset, data, event)
+}
+
+// patch is Patch for a slot whose present value is at hand.
+func (tx *Tx) patch(at *slot, old text, offset int, data []byte, event Event) (_ int, err error) {
+	value, meta := old.value, old.meta
 	if int64(offset) > tx.store.limits.Load().MaxValueBytes-int64(len(data)) {
 		return 0, ErrTooLarge
 	}
 	was, length := at.typ(), max(len(value), offset+len(data))
 	if length > max(cap(value), cache.MaxInlineBytes) {
 		if len(value) > cache.MaxInlineBytes {
-			at.shard.cache.Resize(at.entry, cap(value)+cap(meta)) // Says that it is being worked on.
+			at.shard.cache.Resize(at.entry, old.memoryBytes()) // Says that it is being worked on.
 		}
 		if err := tx.MakeRoom(max(length, len(value)/4*5)); err != nil {
 			return 0, err
 		}
-		if value, meta, err = tx.stringAt(&at); err != nil {
+		if value, meta, err = tx.stringAt(at); err != nil {
 			return 0, err
 		}
 	}
@@ -172,8 +178,8 @@ func (tx *Tx) Patch(k Key, offset int, data []byte, event Event) (int, error) {
 		// An empty base, so that the zeros before a far offset are never written.
 		base := r
 		base.Notes = segment.Interim
-		tx.write(&at, &base, nil)
-		tx.cacheString(&at, nil, nil)
+		tx.write(at, &base, nil)
+		tx.cacheString(at, nil, nil)
 	}
 
 	switch _, o := at.shard.cache.Peek(at.entry); {
@@ -187,17 +193,17 @@ func (tx *Tx) Patch(k Key, offset int, data []byte, event Event) (int, error) {
 		value = patched(at.shard.cache.Grow(at.entry, length)[:len(value)], offset, data)
 	default:
 		value = patched(append(make([]byte, 0, length), value...), offset, data)
-		tx.cacheObject(&at, object{text: &text{value: value}})
+		tx.cacheObject(at, object{text: &text{value: value}})
 	}
 
-	if length <= smallStringBytes || tx.foldNow(&at, length, len(data)) {
+	if length <= smallStringBytes || tx.foldNow(at, length, len(data)) {
 		r.Meta, r.Body = meta, value
 	} else {
 		r.Kind, r.Body = segment.Change, appendPatch(tx.scratch.buffer[:0], offset, data)
 		keep(&tx.scratch.buffer, r.Body)
 	}
-	tx.write(&at, &r, nil)
-	at.shard.clientBytes += int64(len(k.Name) + len(data))
-	tx.emit(&at, Changed, event, was)
+	tx.write(at, &r, nil)
+	at.shard.clientBytes += int64(len(at.key.Name) + len(data))
+	tx.emit(at, Changed, event, was)
 	return length, nil
 }

@@ -68,12 +68,14 @@ func (tx *Tx) IncrByFloat(k Key, delta []byte) ([]byte, error) {
 // Append adds data to the end of the string at k, creating it if need be, and
 // returns its new length. The key must be loaded.
 func (tx *Tx) Append(k Key, data []byte) (int, error) {
-	value, found, err := tx.Value(&k)
+	var at slot
+	tx.lookUp(&at, &k)
+	value, meta, err := tx.stringAt(&at)
 	if err != nil {
 		return 0, err
 	}
-	if !found {
+	if at.entry == nil {
 		return len(data), tx.Rewrite(k, data, eventAppend)
 	}
-	return tx.Patch(k, len(value), data, eventAppend)
+	return tx.patch(&at, text{value, meta}, len(value), data, eventAppend)
 }
