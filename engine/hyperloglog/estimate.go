@@ -10,10 +10,12 @@ type histogram [registerMask + 1]int32
 func (h *histogram) estimate() int64 {
 	const m, alpha = registerCount, 1 / (2 * math.Ln2)
 	z := m * tau(1-float64(h[rankBits+1])/m)
-	for rank := rankBits; rank >= 1; rank-- {
-		if z != 0 || h[rank] != 0 {
-			z = (z + float64(h[rank])) / 2
-		}
+	rank := rankBits
+	for z == 0 && rank >= 1 && h[rank] == 0 {
+		rank--
+	}
+	for ; rank >= 1; rank-- {
+		z = (z + float64(h[rank])) / 2
 	}
 	z += m * sigma(float64(h[0])/m)
 	if estimate := math.Round(alpha * m * m / z); estimate < math.MaxInt64 {
