@@ -57,7 +57,7 @@ func (c *conn) extendDeadlines(by time.Duration) {
 
 // The answers to requests that net/http would not pass on.
 var (
-	unparsableReply = lastReply(invalid("malformed HTTP request, a broken %%XX escape in the path, or more than %d bytes of headers", maxHeaderBytes))
+	unparsableReply = lastReply(invalid("malformed HTTP request, a broken %%XX escape in the path, or more than %d bytes or %d lines of headers", maxHeaderBytes, maxHeaderLines))
 	crowdedReply    = lastReply(refusal(http.StatusServiceUnavailable, "unavailable", errHeadersCrowded.Error()))
 )
 

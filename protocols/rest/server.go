@@ -32,6 +32,8 @@ const (
 	defaultStallTimeout = 30 * time.Second
 	// maxHeaderBytes leaves room for the largest metadata and a long key.
 	maxHeaderBytes = 4 * engine.MaxMetaBytes
+	// maxHeaderLines bounds what short headers take in memory beyond their bytes.
+	maxHeaderLines = 500
 )
 
 // Options configures a Server. Only Access and Databases are required.
@@ -98,6 +100,7 @@ func New(opts Options) *Server {
 		WriteTimeout:                 opts.StallTimeout,
 		IdleTimeout:                  idleTimeout,
 		MaxHeaderBytes:               maxHeaderBytes,
+		MaxHeaderValueCount:          maxHeaderLines,
 		ConnContext:                  withConn,
 		ConnState:                    s.connChanged,
 		ErrorLog:                     opts.Log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),

@@ -268,3 +268,15 @@ func TestLongHeadersShareOneAllowance(t *testing.T) {
 		r.eventually("its share is back", func() bool { return r.server.headers.TakenBytes() == c.othersHold })
 	}
 }
+
+func TestTooManyHeadersAreRefusedWithTheLimit(t *testing.T) {
+	r := start(t, rigOptions{})
+	for lines, want := range map[int]int{maxHeaderLines: 404, maxHeaderLines + 1: 400} {
+		conn := r.dial()
+		_, err := io.WriteString(conn, "GET /v1/kv/k HTTP/1.1\r\nHost: localhost\r\n"+strings.Repeat("A: b\r\n", lines-1)+"\r\n")
+		r.must(err)
+		if got := r.read(bufio.NewReader(conn), "GET"); got.status != want || want == 400 && !strings.Contains(got.body, "500 lines") {
+			t.Errorf("%d lines: got %+v, want %d", lines, got, want)
+		}
+	}
+}
