@@ -259,7 +259,7 @@ func (h *History) Replay(ctx context.Context, visit func(key []byte, item Item) 
 		}
 		h.store.log.Read(places, &batch)
 		for i, read := 0, 0; i < n; i++ {
-			c, item, err := &rest[i], Item{Info: Info{Revision: rest[i].seq}}, error(nil)
+			c, item, err := &rest[i], Item{Revision: rest[i].seq}, error(nil)
 			switch c.kind {
 			case segment.Put:
 				item, err = h.stored(c, &batch, read)

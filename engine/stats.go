@@ -157,7 +157,7 @@ func (t *tally) add(s *Store, sh *shard) {
 		}
 		ns := t.namespaces[sp.name]
 		if ns == nil {
-			ns = &namespaceTally{NamespaceStats: NamespaceStats{Name: sp.name}}
+			ns = &namespaceTally{Name: sp.name}
 			t.namespaces[sp.name] = ns
 		}
 		expiring, deadlinesMs := table.Deadlines()

@@ -77,7 +77,7 @@ func (l *modelLog) rewrite(ids []engine.SegmentID, tier int) {
 
 func byGarbage(l *modelLog) {
 	for {
-		s := State{Limits: Limits{SealedThreshold: sealedThreshold}, PaidBytes: int64(l.copied * modelRecordBytes)}
+		s := State{SealedThreshold: sealedThreshold, PaidBytes: int64(l.copied * modelRecordBytes)}
 		s.SegmentBytes, s.LoggedBytes = mib, int64(l.written*modelRecordBytes)
 		for _, id := range slices.Sorted(maps.Keys(l.sealed)) {
 			segment := l.sealed[id]

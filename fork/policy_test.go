@@ -16,7 +16,7 @@ const (
 
 // stateOf is a store of full segments with these live MiB, and ample credit.
 func stateOf(liveMiB ...int64) State {
-	s := State{Limits: Limits{SealedThreshold: sealedThreshold}}
+	s := State{SealedThreshold: sealedThreshold}
 	s.SegmentBytes, s.DiskBytes, s.LoggedBytes = 16*mib, 48*mib, 1<<40
 	for i, live := range liveMiB {
 		s.Segments = append(s.Segments, engine.Segment{ID: engine.SegmentID(i + 1), Bytes: 16 * mib, LiveBytes: live * mib})

@@ -21,7 +21,7 @@ func ourRESP(t traffic.Load) contender {
 }
 
 // counterData has a string and a counter for each number.
-var counterData = dataset{Shape: traffic.Shape{Keys: 100_000, ValueBytes: 16}, fill: "SET <key> <value>\nSET n:<key> 1000000000"}
+var counterData = dataset{Keys: 100_000, ValueBytes: 16, fill: "SET <key> <value>\nSET n:<key> 1000000000"}
 
 // largeConns is how many connections carry large values.
 const largeConns = 4

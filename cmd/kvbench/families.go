@@ -5,7 +5,7 @@ import "kvsidecar/cmd/kvbench/traffic"
 // familyData has a key of every type for each number, so that one filling serves
 // all the families. Their commands keep each collection at its size.
 var familyData = dataset{
-	Shape: traffic.Shape{Keys: 10_000, Members: 20, ValueBytes: 16},
+	Keys: 10_000, Members: 20, ValueBytes: 16,
 	fill: `SET <key> <value>
 		SET n:<key> 0
 		SETBIT b:<key> 8191 1

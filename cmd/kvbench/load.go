@@ -102,7 +102,7 @@ type dataset struct {
 }
 
 func stringData(keys, valueBytes int) dataset {
-	return dataset{Shape: traffic.Shape{Keys: keys, ValueBytes: valueBytes}, fill: "SET <key> <value>"}
+	return dataset{Keys: keys, ValueBytes: valueBytes, fill: "SET <key> <value>"}
 }
 
 // fillings are the loads that make the dataset.

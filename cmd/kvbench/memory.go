@@ -36,7 +36,7 @@ func (c *memoryCommand) Run(ctx context.Context, programs servers.Programs, out 
 	if err != nil {
 		return err
 	}
-	config := servers.Config{Kind: servers.Sidecar, Setup: servers.Setup{CacheBytes: c.CacheMiB << 20}}
+	config := servers.Config{Kind: servers.Sidecar, CacheBytes: c.CacheMiB << 20}
 	config.CPUs = cpus.forServer(config.Setup)
 	withServer := func(measure func(*servers.Server) error) error {
 		server, err := programs.Start(ctx, config)

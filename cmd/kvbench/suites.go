@@ -127,7 +127,7 @@ func wholeHash(s traffic.Shape) traffic.Load {
 
 func scriptLoads(uint64) []load {
 	const subscribers = 100
-	data := dataset{Shape: traffic.Shape{Keys: 100_000}}
+	data := dataset{Keys: 100_000}
 	loadScript, limit := rateLimiting(data.Shape)
 	limiting := func(t traffic.Load) traffic.Load {
 		t.Greetings = []traffic.Op{loadScript}

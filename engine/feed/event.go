@@ -73,7 +73,7 @@ func (f *Feed) release(e *Event) {
 }
 
 // at is the item of an event that has a revision and nothing else.
-func at(revision engine.Seq) engine.Item { return engine.Item{Info: engine.Info{Revision: revision}} }
+func at(revision engine.Seq) engine.Item { return engine.Item{Revision: revision} }
 
 // queue is a list of events that it holds.
 type queue struct {

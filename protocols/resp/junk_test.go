@@ -43,7 +43,7 @@ func TestJunkHarmsNobodyAndLeavesNothingBehind(t *testing.T) {
 		junk.Rest()
 		junk.Close()
 	}
-	for _, name := range strings.Fields("blocked_clients total_blocking_keys total_watched_keys pubsub_channels pubsub_patterns " +
+	for name := range strings.FieldsSeq("blocked_clients total_blocking_keys total_watched_keys pubsub_channels pubsub_patterns " +
 		"pubsubshard_channels tracking_total_keys tracking_total_prefixes") {
 		awaitInfo(t, c, name, "0")
 	}

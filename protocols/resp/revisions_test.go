@@ -87,7 +87,7 @@ func watchFrame(fields ...string) string {
 func expectDel(t *testing.T, c *resptest.Conn, key string) {
 	t.Helper()
 	got := resptest.Flatten(c.Receive())
-	if revision := got[strings.LastIndex(got, " ")+1:]; got != watchFrame("del", key, "", revision) {
+	if _, revision, _ := strings.CutLast(got, " "); got != watchFrame("del", key, "", revision) {
 		t.Fatalf("got %q, want a del of %s", got, key)
 	}
 }

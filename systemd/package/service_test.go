@@ -31,7 +31,8 @@ func TestTheFirstConnectionStartsAnUnprivilegedService(t *testing.T) {
 	expect(t, "stat -c '%U %a' /var/lib/kvsidecar", "kvsidecar 700")
 	expect(t, "systemd-analyze verify --man=no /lib/systemd/system/kvsidecar*", "")
 	report := inside(t, "systemd-analyze security --threshold=20 kvsidecar")
-	t.Log(report[strings.LastIndex(report, "\n")+1:])
+	_, verdict, _ := strings.CutLast(report, "\n")
+	t.Log(verdict)
 }
 
 func TestTheSandboxLeavesIOURingWorking(t *testing.T) {

@@ -19,8 +19,8 @@ func (s *Server) Metrics() map[string]float64 {
 	series, lines := map[string]float64{}, bufio.NewScanner(response.Body)
 	for lines.Scan() {
 		if line := lines.Text(); !strings.HasPrefix(line, "#") {
-			space := strings.LastIndexByte(line, ' ')
-			series[line[:space]], err = strconv.ParseFloat(line[space+1:], 64)
+			name, value, _ := strings.CutLast(line, " ")
+			series[name], err = strconv.ParseFloat(value, 64)
 			Must(s.t, err)
 		}
 	}

@@ -55,7 +55,7 @@ func (s statement) outcome(before state, nowMs int64) (e entry, changes bool) {
 		if source := before[name{ns, s.source}].at(nowMs); source.Type == engine.TypeString {
 			start = source.elements[0].text
 		}
-		return entry{Info: engine.Info{Type: engine.TypeString}, elements: []element{{text: start[:min(len(start), 2000)] + s.text}}}, true
+		return entry{Type: engine.TypeString, elements: []element{{text: start[:min(len(start), 2000)] + s.text}}}, true
 	case s.verb == "push" && (e.Type == engine.TypeList || !e.Exists()):
 		e.Type, e.elements = engine.TypeList, append(slices.Clip(e.elements), element{text: s.text})
 		return e, true

@@ -22,9 +22,9 @@ type watcher struct {
 
 func newWatchers() []*watcher {
 	return []*watcher{
-		{Request: feed.Request{NS: namespaces[0]}},
-		{Request: feed.Request{NS: namespaces[0], Prefix: "key1"}},
-		{Request: feed.Request{NS: namespaces[1], Keys: []string{"key0", "key1", "key2"}}},
+		{NS: namespaces[0]},
+		{NS: namespaces[0], Prefix: "key1"},
+		{NS: namespaces[1], Keys: []string{"key0", "key1", "key2"}},
 	}
 }
 
@@ -57,7 +57,7 @@ func (c *watcher) apply(e *feed.Event) {
 	switch c.Since = e.Revision; e.Kind {
 	case feed.Set:
 		// A change of deadline alone is no event.
-		c.view[n] = entry{Info: engine.Info{Type: e.Type, Revision: e.Revision}, meta: string(e.Meta), elements: []element{{text: string(e.Value)}}}
+		c.view[n] = entry{Type: e.Type, Revision: e.Revision, meta: string(e.Meta), elements: []element{{text: string(e.Value)}}}
 	case feed.Del:
 		delete(c.view, n)
 	case feed.Reset:

@@ -99,7 +99,7 @@ type change struct {
 
 // attempt runs fn in a new world and returns the violation, if there is one.
 func attempt(seed uint64, c config, fn func(*world)) (w *world, err error) {
-	w = &world{config: c, random: rand.New(rand.NewPCG(seed, 1)), history: history{states: []state{{}}}, watchers: newWatchers()}
+	w = &world{config: c, random: rand.New(rand.NewPCG(seed, 1)), states: []state{{}}, watchers: newWatchers()}
 	w.nowMs.Store(time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC).UnixMilli())
 	defer func() {
 		switch cause := recover().(type) {

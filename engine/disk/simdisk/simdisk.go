@@ -74,12 +74,12 @@ func (l link) apply(files map[string]*inode) {
 
 // New returns an empty disk of ample capacity.
 func New(seed uint64) *Disk {
-	return &Disk{volume: volume{
+	return &Disk{
 		random:        rand.New(rand.NewPCG(seed, 0)),
 		capacityBytes: defaultCapacityBytes,
 		files:         map[string]*inode{},
 		durableFiles:  map[string]*inode{},
-	}}
+	}
 }
 
 // Counters returns the totals so far.

@@ -137,7 +137,7 @@ func (s *Store) Put(value []byte) (*Blob, error) {
 		s.mu.Lock()
 	}
 	if b == nil {
-		b = &Blob{BlobRef: segment.BlobRef{Hash: hash, Bytes: int64(len(value))}}
+		b = &Blob{Hash: hash, Bytes: int64(len(value))}
 		s.blobs[hash] = b
 	}
 	s.retainLocked(b)

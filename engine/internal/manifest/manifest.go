@@ -174,7 +174,7 @@ func Decode(data []byte) (Contents, error) {
 }
 
 func emptyContents() Contents {
-	return Contents{State: State{Tail: 1, LastSurvivors: segment.FirstSurvivors - 1}, Deaths: Deaths{}}
+	return Contents{Tail: 1, LastSurvivors: segment.FirstSurvivors - 1, Deaths: Deaths{}}
 }
 
 // framed returns as much of data as its first entry claims to be, or nil.

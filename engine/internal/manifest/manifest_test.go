@@ -12,7 +12,7 @@ import (
 
 func sample(tail segment.ID) *State {
 	return &State{
-		Catalog:  Catalog{Seq: 1 << 52, LastSpace: 9, Spaces: map[string]segment.SpaceID{"": 1, "\xff": 9}},
+		Seq: 1 << 52, LastSpace: 9, Spaces: map[string]segment.SpaceID{"": 1, "\xff": 9},
 		Segments: []segment.ID{1, 4, segment.FirstSurvivors}, Tail: tail, LastSurvivors: segment.FirstSurvivors,
 		Durable: segment.PositionOf(tail, 12), HistoryFrom: 77, Reaches: []segment.Reach{0, 4, segment.ReachesAll},
 	}

@@ -23,7 +23,7 @@ func init() {
 			case 1, 2, 3:
 				return between(-5, 600)(g)
 			}
-			return pick(g, []string{"", "a", "b", "ab", "c", "d", "1", "2", "10", "-3", "01", "\xff\x00"})
+			return g.pick([]string{"", "a", "b", "ab", "c", "d", "1", "2", "10", "-3", "01", "\xff\x00"})
 		},
 		"far-index":    between(-700, 700),
 		"sample":       oneOf("0", "1", "2", "5", "100", "1000", "-1", "-3", "-200", "-9223372036854775808"),

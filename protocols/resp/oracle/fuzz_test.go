@@ -101,7 +101,7 @@ func drawCommands(family string, seed uint64, steps int) string {
 		for _, args := range splitCommands(g.next()) {
 			for i, arg := range args {
 				if i > 1 && g.IntN(8) == 0 {
-					arg = pick(g, edgeWords)
+					arg = g.pick(edgeWords)
 				}
 				quoted := strconv.QuoteToASCII(arg)
 				args[i] = strings.ReplaceAll(quoted[1:len(quoted)-1], " ", `\x20`)

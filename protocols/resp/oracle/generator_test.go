@@ -50,10 +50,10 @@ func register(f family) {
 
 func familyNames() []string { return slices.Sorted(maps.Keys(families)) }
 
-func pick[T any](g *generator, choices []T) T { return choices[g.IntN(len(choices))] }
+func (g *generator) pick[T any](choices []T) T { return choices[g.IntN(len(choices))] }
 
 func oneOf(choices ...string) word {
-	return func(g *generator) string { return pick(g, choices) }
+	return func(g *generator) string { return g.pick(choices) }
 }
 
 // keysNamed draws a family's own keys and now and then another's, which probably holds another type.
@@ -61,9 +61,9 @@ func keysNamed(names ...string) word {
 	keyNames = append(keyNames, names...)
 	return func(g *generator) string {
 		if g.IntN(25) == 0 {
-			return pick(g, keyNames)
+			return g.pick(keyNames)
 		}
-		return pick(g, names)
+		return g.pick(names)
 	}
 }
 
@@ -86,9 +86,9 @@ func (g *generator) next() []string {
 	g.serial++
 	templates := families[g.family]
 	if templates == nil || g.IntN(12) == 0 {
-		templates = families[pick(g, familyNames())]
+		templates = families[g.pick(familyNames())]
 	}
-	template := pick(g, templates)
+	template := g.pick(templates)
 	args := g.expand(nil, parseTemplate(template))
 	if g.IntN(7) == 0 && !strings.Contains(template, separator) {
 		args = g.spoil(args)
@@ -100,7 +100,7 @@ func (g *generator) spoil(args []string) []string {
 	at := 1 + g.IntN(len(args))
 	switch choice := g.IntN(6); {
 	case at == len(args) || choice == 0:
-		return slices.Insert(args, at, pick(g, junk))
+		return slices.Insert(args, at, g.pick(junk))
 	case choice == 1:
 		return args[:at]
 	case choice == 2:
@@ -108,7 +108,7 @@ func (g *generator) spoil(args []string) []string {
 	case choice == 3:
 		args[0], args[at] = strings.ToLower(args[0]), strings.ToLower(args[at])
 	default:
-		args[at] = pick(g, junk)
+		args[at] = g.pick(junk)
 	}
 	return args
 }
@@ -170,7 +170,7 @@ func (g *generator) expand(args []string, terms []term) []string {
 			case t.choices == nil:
 				args = append(args, placeholderPattern.ReplaceAllStringFunc(t.text, g.word))
 			case !t.optional || g.IntN(2) == 0:
-				args = g.expand(args, pick(g, t.choices))
+				args = g.expand(args, g.pick(t.choices))
 			}
 		}
 	}

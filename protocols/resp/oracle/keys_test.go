@@ -16,7 +16,7 @@ func init() {
 			"any":     keysNamed("k1", "k2", "k3", "k:4"),
 			"pattern": oneOf("*", "k*", "k?", "k[12]", "k[^1]*", "*1", "k1", "k\\:*", "nothing*", "s*"),
 			"rarely": func(g *generator) string {
-				return pick(g, append(slices.Repeat([]string{"NEVER"}, 6), "SYNC", "ASYNC"))
+				return g.pick(append(slices.Repeat([]string{"NEVER"}, 6), "SYNC", "ASYNC"))
 			},
 		},
 		templates: []string{

@@ -22,7 +22,7 @@ func init() {
 		words: map[string]word{
 			"zset": keysNamed("z1", "z1", "z2", "z3"),
 			"input": func(g *generator) string {
-				return g.word(pick(g, []string{"{zset}", "{zset}", "{zset}", "{set}"}))
+				return g.word(g.pick([]string{"{zset}", "{zset}", "{zset}", "{set}"}))
 			},
 			"weight":     oneOf("1", "2", "0", "0.1", "-1.5", "inf", "-inf"),
 			"bound":      oneOf("0", "(0", "1", "(1", "0.5", "(-1", "4", "100", "(300", "inf", "(inf", "-inf", "(", "[1"),

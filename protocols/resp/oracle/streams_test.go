@@ -25,14 +25,14 @@ func init() {
 			"stream":   keysNamed("x1", "x1", "x2"),
 			"group":    oneOf("g1", "g1", "g1", "g2"),
 			"consumer": oneOf("ann", "bob", ""),
-			"next-id":  func(g *generator) string { return streamMs(g, 0) + pick(g, []string{"-*", "-*", "-*", "-1", ""}) },
+			"next-id":  func(g *generator) string { return streamMs(g, 0) + g.pick([]string{"-*", "-*", "-*", "-1", ""}) },
 			"id": func(g *generator) string {
-				return streamMs(g, g.IntN(6)) + pick(g, []string{"-0", "-0", "-1", "-2", ""})
+				return streamMs(g, g.IntN(6)) + g.pick([]string{"-0", "-0", "-1", "-2", ""})
 			},
 			"ahead-id": oneOf("99999999999999-5", "99999999999999-18446744073709551614", "18446744073709551615-18446744073709551614"),
 			"id-bound": func(g *generator) string {
 				const last = "18446744073709551615-18446744073709551615"
-				return pick(g, []string{"", "", "("}) + pick(g, []string{g.word("id"), g.word("id"), g.word("id"), "0-0", "-", "+", last})
+				return g.pick([]string{"", "", "("}) + g.pick([]string{g.word("id"), g.word("id"), g.word("id"), "0-0", "-", "+", last})
 			},
 		},
 		templates: slices.Concat(slices.Repeat([]string{"XADD {stream} {next-id}" + fields}, 7), []string{

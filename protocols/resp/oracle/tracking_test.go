@@ -78,7 +78,7 @@ func TestReadsAndWritesOfOneTransactionAreTrackedInOrder(t *testing.T) {
 	}
 	g := newGenerator("tracking", *seed)
 	for range 400 {
-		commands := []string{pick(g, choices), pick(g, choices), pick(g, choices)}[:1+g.IntN(3)]
+		commands := []string{g.pick(choices), g.pick(choices), g.pick(choices)}[:1+g.IntN(3)]
 		j.begin(commands)
 		j.compare(commands, observe(ours, commands), observe(redis, commands))
 	}

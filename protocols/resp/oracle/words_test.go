@@ -27,7 +27,7 @@ func between(low, high int) word {
 // commonWords serve every family.
 func init() {
 	maps.Copy(vocabulary, map[string]word{
-		"key":   func(g *generator) string { return pick(g, keyNames) },
+		"key":   func(g *generator) string { return g.pick(keyNames) },
 		"db":    oneOf("0", "0", "0", "0", "1", "2", "16"),
 		"index": between(-8, 8),
 		"count": between(0, 5),
@@ -35,14 +35,14 @@ func init() {
 		"float": oneOf("0", "1", "-1", "0.5", "-2.25", "0.1", "0.2", "1e3", "1e-7", "3.0", "17179869184", "+4", ".5", "0x10", "inf", "-inf", "nan"),
 		"value": func(g *generator) string {
 			if g.IntN(12) == 0 {
-				return strings.Repeat(pick(g, []string{"long ", "\x00\xff"}), 20+g.IntN(40))
+				return strings.Repeat(g.pick([]string{"long ", "\x00\xff"}), 20+g.IntN(40))
 			}
-			return pick(g, []string{"", "a", "b", "hello", "mellow yellow", "12", "-7", "0", "3.5", "007", "\r\n", "\xff\xf0\x00", "é"})
+			return g.pick([]string{"", "a", "b", "hello", "mellow yellow", "12", "-7", "0", "3.5", "007", "\r\n", "\xff\xf0\x00", "é"})
 		},
 		"ttl":       ttlSeconds,
 		"ttl-ms":    func(g *generator) string { return ttlSeconds(g) + "000" },
 		"moment":    momentSeconds,
-		"moment-ms": func(g *generator) string { return momentSeconds(g) + pick(g, []string{"000", "499", "500"}) },
+		"moment-ms": func(g *generator) string { return momentSeconds(g) + g.pick([]string{"000", "499", "500"}) },
 		"past":      oneOf("1", "1000000"),
 	})
 }
