@@ -26,7 +26,8 @@ func TestThreeSidecarsBehindNutcracker(t *testing.T) {
 	}
 	path := filepath.Join(t.TempDir(), "nutcracker.yml")
 	must(t, os.WriteFile(path, []byte(config), 0o600))
-	startProgram(t, address, "nutcracker", "--conf-file", path, "--stats-addr", "127.0.0.1", "--stats-port", servertest.Port(t))
+	// Debian's build logs under /var/log unless it is told otherwise.
+	startProgram(t, address, "nutcracker", "--conf-file", path, "--output", "/dev/stderr", "--stats-addr", "127.0.0.1", "--stats-port", servertest.Port(t))
 
 	proxy := resptest.Dial(t, "tcp", address)
 	readAll, values := []string{"MGET"}, "*"+strconv.Itoa(keys)

@@ -27,12 +27,23 @@ func startProgram(t *testing.T, address, program string, args ...string) {
 	}
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.SysProcAttr = t.TempDir(), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()
 	must(t, cmd.Start())
+	exited := make(chan struct{})
+	go func() {
+		_ = cmd.Wait() // The process's state tells.
+		close(exited)
+	}()
 	t.Cleanup(func() {
 		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
+		<-exited
 	})
 	servertest.Eventually(t, program, func() bool {
+		select {
+		case <-exited:
+			t.Fatalf("%s: %v", program, cmd.ProcessState)
+		default:
+		}
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
 	})
