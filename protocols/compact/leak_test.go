@@ -1,0 +1,9 @@
+package compact_test
+
+import (
+	"testing"
+
+	"kvsidecar/engine/leaktest"
+)
+
+func TestMain(m *testing.M) { leaktest.Main(m) }
