@@ -89,7 +89,7 @@ func (l *lab) powerCut(ctx context.Context, fsync string, after time.Duration) (
 		cutAt = time.Now()
 		err = errors.Join(err, m.cutPower())
 		stop()
-		<-ended // With an error, one way or another.
+		<-ended //nolint:errcheck // The cut or the stop has made it fail.
 		return err
 	})
 	if err != nil {

@@ -67,7 +67,7 @@ func watch(ctx context.Context, known map[string]stamp, log hclog.Logger) <-chan
 			case <-ctx.Done():
 				return
 			case <-watcher.Events:
-			case <-watcher.Errors: // Events were lost, which is as good as one.
+			case <-watcher.Errors: //nolint:errcheck // Events were lost, which is as good as one.
 			case <-look:
 				now := stampsOf(paths)
 				settled := maps.Equal(now, seen)

@@ -1,6 +1,7 @@
 package log
 
 import (
+	"errors"
 	"math"
 	"slices"
 	"sync"
@@ -37,8 +38,7 @@ func (r *Recovery) Replay(visitors []Visitor, passed func(doneBytes, totalBytes 
 		for _, s := range current.segments {
 			dead = r.deadSet(s, dead)
 			if err := r.replaySegment(s, dead, visitors); err != nil {
-				<-wave.done
-				return err
+				return errors.Join(err, <-wave.done)
 			}
 			done += s.bytes
 			passed(done, total)

@@ -45,7 +45,7 @@ func StartRedis(t testing.TB, arguments ...string) (socket string) {
 	}
 	t.Cleanup(func() {
 		_ = redis.Process.Kill()
-		<-ended
+		<-ended //nolint:errcheck // It only says that it was killed.
 	})
 	Eventually(t, "Redis listens", func() bool {
 		conn, err := net.Dial("unix", socket)
