@@ -1,8 +1,9 @@
-# `make test` needs only Go. .ci/run installs the outside tools that the other targets use.
+# `make test` and `make lint` need only Go. .ci/run installs the outside tools that the other targets use.
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 VERSION ?= $(shell systemd/package/version.sh)
-GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+export CGO_ENABLED = 0
+GO_BUILD = go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
 
 .PHONY: build run test test-race lint install clean
 
@@ -13,15 +14,15 @@ run: build
 	bin/kvsidecar serve $(ARGS)
 
 test:
-	CGO_ENABLED=0 go test ./...
+	go test ./...
 
-# The packages in which goroutines share state.
+# The packages in which goroutines share state. The race detector needs cgo.
 test-race:
-	go test -race -short ./engine ./engine/feed ./engine/disk/... ./fork ./health ./systemd ./protocols/loop ./protocols/resp ./protocols/rest ./protocols/compact
+	CGO_ENABLED=1 go test -race -short -vet=off ./engine ./engine/feed ./engine/disk/... ./fork ./health ./systemd ./protocols/loop ./protocols/resp ./protocols/rest ./protocols/compact
 
 lint:
 	go vet -tags packages,apps,limits ./...
-	golangci-lint run ./...
+	go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.16.0 run ./...
 
 install: build
 	install -D -m 0755 bin/kvsidecar $(DESTDIR)$(PREFIX)/bin/kvsidecar
@@ -77,7 +78,7 @@ bench-bullmq:
 # Floods and oversized requests under a memory cap. It needs 11,000 descriptors.
 .PHONY: test-limits
 test-limits:
-	CGO_ENABLED=0 go test -tags limits ./cmd/kvsidecar -run '^TestLimits' -count 1 $(ARGS)
+	go test -tags limits ./cmd/kvsidecar -run '^TestLimits' -count 1 $(ARGS)
 
 ENDURANCE ?= 20m
 .PHONY: endurance

@@ -2,6 +2,8 @@ module kvsidecar
 
 go 1.27.0
 
+ignore node_modules
+
 require (
 	github.com/alecthomas/kong v1.17.0
 	github.com/anishathalye/porcupine v1.3.1
