@@ -106,10 +106,27 @@ func TestAnUnprivilegedUserWithLittleLockedMemory(t *testing.T) {
 
 func residentMiB(s *servertest.Server) uint64 { return s.Status().VmRSS >> 20 }
 
+// fromDisk makes a command run a copy of the binary that is not in the page cache.
+// The binary is most of an idle server's RSS, and the linker leaves it in large
+// folios, of which the kernel maps up to 2 MiB more, and never the same amount.
+func fromDisk(t *testing.T) func(*exec.Cmd) {
+	path := filepath.Join(t.TempDir(), "kvsidecar")
+	// A descriptor open for writing here could leak into a fork and cause ETXTBSY.
+	must(t, exec.Command("cp", servertest.Binary, path).Run())
+	file, err := os.Open(path)
+	must(t, err)
+	defer file.Close()
+	must(t, file.Sync())
+	must(t, unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
+	return func(cmd *exec.Cmd) { cmd.Path = path }
+}
+
 func TestMemoryIsSmallAtRestAndGivenBack(t *testing.T) {
 	t.Parallel()
 	const cacheMiB, allowanceMiB = 32, 48
-	s := servertest.New(t).Start("--threads", "2", "--memory-bytes", fmt.Sprint(cacheMiB, "mb"))
+	s := servertest.New(t)
+	s.Prepare = fromDisk(t)
+	s.Start("--threads", "2", "--memory-bytes", fmt.Sprint(cacheMiB, "mb"))
 	if got := residentMiB(s); got >= 20 {
 		t.Errorf("an empty server takes %d MiB", got)
 	}
